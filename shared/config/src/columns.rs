@@ -1,0 +1,218 @@
+//! The `columns` table: declared types by column path.
+
+use iceberg::spec::{
+    ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type,
+};
+use toml::de::DeTable;
+
+use crate::problem::nearest;
+use crate::section::{Section, expected};
+
+const MAX_DEPTH: usize = 16;
+
+const PRIMITIVES: &[(&str, PrimitiveType)] = &[
+    ("boolean", PrimitiveType::Boolean),
+    ("bool", PrimitiveType::Boolean),
+    ("int", PrimitiveType::Int),
+    ("integer", PrimitiveType::Int),
+    ("long", PrimitiveType::Long),
+    ("bigint", PrimitiveType::Long),
+    ("float", PrimitiveType::Float),
+    ("double", PrimitiveType::Double),
+    ("date", PrimitiveType::Date),
+    ("time", PrimitiveType::Time),
+    ("timestamp", PrimitiveType::Timestamp),
+    ("timestamptz", PrimitiveType::Timestamptz),
+    ("timestamp_ns", PrimitiveType::TimestampNs),
+    ("timestamptz_ns", PrimitiveType::TimestamptzNs),
+    ("string", PrimitiveType::String),
+    ("uuid", PrimitiveType::Uuid),
+    ("binary", PrimitiveType::Binary),
+];
+
+pub(crate) fn read(section: &mut Section) -> Vec<NestedFieldRef> {
+    let mut fields = Vec::new();
+    if let Some(value) = section.value("columns") {
+        match value.get_ref().as_table() {
+            Some(table) => read_table(section, table, &[], &mut fields),
+            None => {
+                let wanted = expected("a table such as { fare = \"decimal(10,2)\" }", value);
+                section.problems.add(value.span().start, format!("`columns`: {wanted}"));
+            }
+        }
+    }
+    fields
+}
+
+fn read_table(
+    section: &Section,
+    table: &DeTable,
+    parent: &[String],
+    fields: &mut Vec<NestedFieldRef>,
+) {
+    let mut entries: Vec<_> = table.iter().collect();
+    entries.sort_by_key(|(name, _)| name.span().start);
+    for (name, value) in entries {
+        let path = match split_path(name.get_ref()) {
+            Ok(path) => [parent, &path].concat(),
+            Err(why) => {
+                section.problems.add(name.span().start, format!("`columns`: {why}"));
+                continue;
+            }
+        };
+        if let Some(inner) = value.get_ref().as_table() {
+            read_table(section, inner, &path, fields);
+            continue;
+        }
+        section.convert_text(&path.join("."), value, |text| {
+            let mut parser = TypeParser { rest: text };
+            let declared = parser.any(path.len())?;
+            match parser.rest.trim() {
+                "" => insert(fields, &path, declared),
+                rest => Err(format!("unexpected \"{rest}\" after the type")),
+            }
+        });
+    }
+}
+
+/// Splits at dots, except inside backticks.
+pub(crate) fn split_path(text: &str) -> Result<Vec<String>, String> {
+    let (mut path, mut name, mut quoted) = (Vec::new(), String::new(), false);
+    for c in text.trim().chars() {
+        match c {
+            '`' => quoted = !quoted,
+            '.' if !quoted => path.push(std::mem::take(&mut name)),
+            _ => name.push(c),
+        }
+    }
+    path.push(name);
+    if quoted || path.iter().any(String::is_empty) {
+        return Err(format!("\"{text}\" is not a column's name"));
+    }
+    Ok(path)
+}
+
+fn insert(fields: &mut Vec<NestedFieldRef>, path: &[String], declared: Type) -> Result<(), String> {
+    let (name, rest) = path.split_first().expect("a path has a name");
+    let existing = fields.iter().position(|field| field.name.to_lowercase() == name.to_lowercase());
+    let mut children = match existing.map(|index| &*fields[index].field_type) {
+        None => Vec::new(),
+        Some(Type::Struct(inner)) if !rest.is_empty() => inner.fields().to_vec(),
+        Some(_) => return Err(format!("`{name}` is declared twice")),
+    };
+    let field_type = if rest.is_empty() {
+        declared
+    } else {
+        insert(&mut children, rest, declared)?;
+        Type::Struct(StructType::new(children))
+    };
+    let field = NestedField::optional(0, name, field_type).into();
+    match existing {
+        Some(index) => fields[index] = field,
+        None => fields.push(field),
+    }
+    Ok(())
+}
+
+struct TypeParser<'a> {
+    rest: &'a str,
+}
+
+impl<'a> TypeParser<'a> {
+    fn any(&mut self, depth: usize) -> Result<Type, String> {
+        if depth > MAX_DEPTH {
+            return Err(format!("columns nest at most {MAX_DEPTH} levels deep"));
+        }
+        match self.word().to_lowercase().as_str() {
+            "decimal" => self.decimal(),
+            "fixed" => {
+                self.expect('(')?;
+                let length = self.number(1, 1024, "length")?;
+                self.expect(')')?;
+                Ok(PrimitiveType::Fixed(length.into()).into())
+            }
+            "list" | "array" => {
+                self.expect('<')?;
+                let element = NestedField::list_element(0, self.any(depth + 1)?, false);
+                self.expect('>')?;
+                Ok(Type::List(ListType::new(element.into())))
+            }
+            "map" => self.map(depth),
+            "struct" => self.structure(depth),
+            word => primitive(word),
+        }
+    }
+
+    fn decimal(&mut self) -> Result<Type, String> {
+        self.expect('(')
+            .map_err(|_| "decimal needs a precision and a scale, such as decimal(10,2)")?;
+        let precision = self.number(1, 38, "precision")?;
+        let scale = if self.eat(',') { self.number(0, precision, "scale")? } else { 0 };
+        self.expect(')')?;
+        Ok(PrimitiveType::Decimal { precision, scale }.into())
+    }
+
+    fn map(&mut self, depth: usize) -> Result<Type, String> {
+        self.expect('<')?;
+        let key = self.any(depth + 1)?;
+        if !key.is_primitive() {
+            return Err("a map's keys cannot be structs, lists or maps".into());
+        }
+        self.expect(',')?;
+        let value = self.any(depth + 1)?;
+        self.expect('>')?;
+        Ok(Type::Map(MapType::optional(0, key, 0, value)))
+    }
+
+    fn structure(&mut self, depth: usize) -> Result<Type, String> {
+        self.expect('<')?;
+        let mut fields = Vec::new();
+        loop {
+            let (name, rest) =
+                self.rest.split_once(':').ok_or("expected fields such as struct<x: double>")?;
+            self.rest = rest;
+            let path = split_path(name)?;
+            insert(&mut fields, &path, self.any(depth + path.len())?)?;
+            if !self.eat(',') {
+                self.expect('>')?;
+                return Ok(Type::Struct(StructType::new(fields)));
+            }
+        }
+    }
+
+    fn word(&mut self) -> &'a str {
+        let text = self.rest.trim_start();
+        let end = text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len());
+        self.rest = &text[end..];
+        &text[..end]
+    }
+
+    fn number(&mut self, least: u32, most: u32, what: &str) -> Result<u32, String> {
+        let number = self.word().parse().ok().filter(|number| (least..=most).contains(number));
+        number.ok_or(format!("the {what} must be from {least} to {most}"))
+    }
+
+    fn eat(&mut self, symbol: char) -> bool {
+        let rest = self.rest.trim_start().strip_prefix(symbol);
+        self.rest = rest.unwrap_or(self.rest);
+        rest.is_some()
+    }
+
+    fn expect(&mut self, symbol: char) -> Result<(), String> {
+        self.eat(symbol).then_some(()).ok_or(format!("expected `{symbol}` in the type"))
+    }
+}
+
+fn primitive(word: &str) -> Result<Type, String> {
+    if let Some((_, found)) = PRIMITIVES.iter().find(|(name, _)| *name == word) {
+        return Ok(found.clone().into());
+    }
+    let names = PRIMITIVES
+        .iter()
+        .map(|(name, _)| *name)
+        .chain(["decimal", "fixed", "list", "map", "struct"]);
+    Err(format!(
+        "unknown type `{word}`; the nearest is `{}`",
+        nearest(word, names).unwrap_or_default()
+    ))
+}

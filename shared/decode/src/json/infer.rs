@@ -1,0 +1,188 @@
+//! Types for the values that had no column.
+
+use foldhash::HashMap;
+use iceberg::spec::{ListType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type};
+
+use super::scanner::{Scanned, Scanner};
+use crate::growth::Growth;
+use crate::time;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Boolean,
+    Number,
+    Text,
+    Object,
+    Array,
+}
+
+/// A tally of the values seen at one place.
+#[derive(Default)]
+struct Shape {
+    /// In order of first sight.
+    kinds: Vec<(Kind, usize)>,
+    has_fraction: bool,
+    /// Some whole number would change in a double.
+    needs_long: bool,
+    /// The types of the texts, in order of first sight.
+    texts: Vec<(PrimitiveType, usize)>,
+    object: ObjectShape,
+    element: Option<Box<Shape>>,
+}
+
+#[derive(Default)]
+pub(super) struct ObjectShape {
+    members: Vec<(String, Shape)>,
+    by_lower_name: HashMap<String, usize>,
+}
+
+fn tally<T: PartialEq>(counts: &mut Vec<(T, usize)>, seen: T) {
+    match counts.iter_mut().find(|(kind, _)| *kind == seen) {
+        Some((_, count)) => *count += 1,
+        None => counts.push((seen, 1)),
+    }
+}
+
+/// The most frequent first; ties keep their order.
+fn by_frequency<T>(counts: &[(T, usize)]) -> impl Iterator<Item = &T> {
+    let mut sorted: Vec<_> = counts.iter().collect();
+    sorted.sort_by_key(|(_, count)| std::cmp::Reverse(*count));
+    sorted.into_iter().map(|(kind, _)| kind)
+}
+
+impl ObjectShape {
+    pub fn is_empty(&self) -> bool {
+        self.members.is_empty()
+    }
+
+    /// Takes in one `"key": value` of a record that is known to be valid.
+    pub fn observe_member(&mut self, scanner: &mut Scanner) -> Scanned<()> {
+        let mut scratch = String::new();
+        let name = scanner.key()?.text(&mut scratch);
+        scanner.colon()?;
+        let index = *self.by_lower_name.entry(name.to_lowercase()).or_insert(self.members.len());
+        if index == self.members.len() {
+            self.members.push((name.to_owned(), Shape::default()));
+        }
+        self.members[index].1.observe(scanner)
+    }
+
+    /// `depth` is that of the members.
+    pub fn fields(
+        &self,
+        parent: Option<&str>,
+        depth: usize,
+        growth: &mut Growth,
+    ) -> Vec<NestedFieldRef> {
+        let field = |(name, shape): &(String, Shape)| {
+            Some(
+                NestedField::optional(0, name, shape.named_type(parent, name, depth, growth)?)
+                    .into(),
+            )
+        };
+        self.members.iter().filter_map(field).collect()
+    }
+}
+
+impl Shape {
+    fn observe(&mut self, scanner: &mut Scanner) -> Scanned<()> {
+        let kind = match scanner.peek() {
+            b'n' => return scanner.word(b"null"),
+            b't' | b'f' => scanner.boolean().map(|_| Kind::Boolean)?,
+            b'"' => {
+                tally(
+                    &mut self.texts,
+                    text_type(scanner.string()?.text(&mut String::new()).as_bytes()),
+                );
+                Kind::Text
+            }
+            b'{' => {
+                let mut more = scanner.open(b'}', 0)?;
+                while more {
+                    self.object.observe_member(scanner)?;
+                    more = scanner.next_item(b'}')?;
+                }
+                Kind::Object
+            }
+            b'[' => {
+                let mut more = scanner.open(b']', 0)?;
+                while more {
+                    self.element.get_or_insert_default().observe(scanner)?;
+                    more = scanner.next_item(b']')?;
+                }
+                Kind::Array
+            }
+            _ => {
+                let number = scanner.number()?;
+                self.has_fraction |= !number.is_whole();
+                self.needs_long |=
+                    number.is_whole() && number.to_long().is_some() && number.to_double().is_none();
+                Kind::Number
+            }
+        };
+        tally(&mut self.kinds, kind);
+        Ok(())
+    }
+
+    /// The type for the most frequent kind that has one: `[]` and `{}` alone do not.
+    fn named_type(
+        &self,
+        parent: Option<&str>,
+        name: &str,
+        depth: usize,
+        growth: &mut Growth,
+    ) -> Option<Type> {
+        let full_name = growth.claim_name(parent, name, depth)?;
+        let found = by_frequency(&self.kinds)
+            .find_map(|kind| self.type_for(*kind, &full_name, depth, growth));
+        if found.is_none() {
+            growth.release_name(&full_name);
+        }
+        found
+    }
+
+    fn type_for(
+        &self,
+        kind: Kind,
+        full_name: &str,
+        depth: usize,
+        growth: &mut Growth,
+    ) -> Option<Type> {
+        let primitive = match kind {
+            Kind::Object => {
+                let fields = self.object.fields(Some(full_name), depth + 1, growth);
+                return (!fields.is_empty()).then(|| Type::Struct(StructType::new(fields)));
+            }
+            Kind::Array => {
+                let element = self.element.as_ref()?.named_type(
+                    Some(full_name),
+                    "element",
+                    depth + 1,
+                    growth,
+                )?;
+                return Some(Type::List(ListType::new(
+                    NestedField::list_element(0, element, false).into(),
+                )));
+            }
+            Kind::Boolean => PrimitiveType::Boolean,
+            Kind::Number if self.has_fraction && !self.needs_long => PrimitiveType::Double,
+            Kind::Number => PrimitiveType::Long,
+            Kind::Text => {
+                let time = by_frequency(&self.texts).find(|found| **found != PrimitiveType::String);
+                let time = time.filter(|_| self.texts.len() == 1 || growth.wants_time(full_name));
+                time.cloned().unwrap_or(PrimitiveType::String)
+            }
+        };
+        growth.count_leaf();
+        Some(primitive.into())
+    }
+}
+
+fn text_type(text: &[u8]) -> PrimitiveType {
+    match time::timestamp(text).filter(|moment| moment.ticks(false).is_some()) {
+        Some(moment) if moment.zoned => PrimitiveType::Timestamptz,
+        Some(_) => PrimitiveType::Timestamp,
+        None if time::date(text).is_some() => PrimitiveType::Date,
+        None => PrimitiveType::String,
+    }
+}

@@ -1,0 +1,318 @@
+//! A validating JSON tokenizer that borrows from its input.
+
+use super::number::Number;
+use crate::MAX_NESTING;
+
+/// Kept small, because every step of the hot path returns one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fault {
+    ExpectedValue,
+    ExpectedKey,
+    ExpectedColon,
+    ExpectedSeparator,
+    BadNumber,
+    BadEscape,
+    BadString,
+    TrailingText,
+    TooDeep,
+    /// The JSON is fine so far; the walker holds the reason.
+    Rejected,
+}
+
+pub(super) type Scanned<T> = Result<T, Fault>;
+
+/// The inside of a string literal, known to be valid.
+#[derive(Clone, Copy)]
+pub(super) struct Quoted<'a> {
+    pub raw: &'a str,
+    escaped: bool,
+}
+
+impl<'a> Quoted<'a> {
+    pub fn new(raw: &'a str) -> Self {
+        Self { raw, escaped: raw.contains('\\') }
+    }
+
+    #[inline]
+    pub fn text<'s>(self, scratch: &'s mut String) -> &'s str
+    where
+        'a: 's,
+    {
+        if self.escaped { unescape(self.raw, scratch) } else { self.raw }
+    }
+}
+
+fn unescape<'s>(mut raw: &str, text: &'s mut String) -> &'s str {
+    text.clear();
+    while let Some(at) = memchr::memchr(b'\\', raw.as_bytes()) {
+        let (character, length) = escape(&raw.as_bytes()[at..]).expect("checked when scanned");
+        text.push_str(&raw[..at]);
+        text.push(character);
+        raw = &raw[at + length..];
+    }
+    text.push_str(raw);
+    text
+}
+
+/// The character that the escape at the start of `bytes` stands for, and its length.
+fn escape(bytes: &[u8]) -> Option<(char, usize)> {
+    let unit = |at: usize| {
+        let digits = bytes.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        digits.iter().try_fold(0, |sum, digit| Some(sum << 4 | char::from(*digit).to_digit(16)?))
+    };
+    let simple = match *bytes.get(1)? {
+        byte @ (b'"' | b'\\' | b'/') => char::from(byte),
+        b'b' => '\u{8}',
+        b'f' => '\u{c}',
+        b'n' => '\n',
+        b'r' => '\r',
+        b't' => '\t',
+        _ => {
+            return match unit(0)? {
+                high @ 0xd800..0xdc00 => {
+                    let low = unit(6).filter(|low| (0xdc00..0xe000).contains(low))?;
+                    Some((char::from_u32(0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00))?, 12))
+                }
+                code => Some((char::from_u32(code)?, 6)),
+            };
+        }
+    };
+    Some((simple, 2))
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Scanner<'a> {
+    text: &'a str,
+    pub position: usize,
+}
+
+impl<'a> Scanner<'a> {
+    pub fn new(text: &'a str) -> Self {
+        Self { text, position: 0 }
+    }
+
+    #[inline(always)]
+    fn byte_at(&self, position: usize) -> u8 {
+        self.text.as_bytes().get(position).copied().unwrap_or(0)
+    }
+
+    /// Skips white space and shows the next byte, or 0 at the end.
+    #[inline(always)]
+    pub fn peek(&mut self) -> u8 {
+        loop {
+            let byte = self.byte_at(self.position);
+            if byte > b' ' || !matches!(byte, b' ' | b'\n' | b'\r' | b'\t') {
+                return byte;
+            }
+            self.position += 1;
+        }
+    }
+
+    pub fn since(&self, start: usize) -> &'a str {
+        &self.text[start..self.position]
+    }
+
+    #[inline(always)]
+    pub fn bytes_since(&self, start: usize) -> &'a [u8] {
+        &self.text.as_bytes()[start..self.position]
+    }
+
+    /// Lends a copy to code that is not inlined, so that the original can stay in registers.
+    #[inline(always)]
+    pub fn lend<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let mut copy = *self;
+        let result = work(&mut copy);
+        self.position = copy.position;
+        result
+    }
+
+    pub fn end(&mut self) -> Scanned<()> {
+        self.peek();
+        if self.position == self.text.len() { Ok(()) } else { Err(Fault::TrailingText) }
+    }
+
+    /// Consumes `expected` if it comes next.
+    #[inline(always)]
+    pub fn eat(&mut self, expected: &[u8]) -> bool {
+        let next = self.text.as_bytes().get(self.position..self.position + expected.len());
+        let found = next.is_some_and(|next| same_bytes(next, expected));
+        if found {
+            self.position += expected.len();
+        }
+        found
+    }
+
+    #[inline(always)]
+    pub fn word(&mut self, word: &[u8]) -> Scanned<()> {
+        if self.eat(word) { Ok(()) } else { Err(Fault::ExpectedValue) }
+    }
+
+    #[inline(always)]
+    pub fn boolean(&mut self) -> Scanned<bool> {
+        if self.eat(b"true") { Ok(true) } else { self.word(b"false").map(|()| false) }
+    }
+
+    /// Consumes the bracket that `peek` showed, and says whether an item follows.
+    #[inline(always)]
+    pub fn open(&mut self, closer: u8, depth: usize) -> Scanned<bool> {
+        if depth >= MAX_NESTING {
+            return Err(Fault::TooDeep);
+        }
+        self.position += 1;
+        let empty = self.peek() == closer;
+        self.position += usize::from(empty);
+        Ok(!empty)
+    }
+
+    /// After an item: whether another follows.
+    #[inline(always)]
+    pub fn next_item(&mut self, closer: u8) -> Scanned<bool> {
+        let byte = self.peek();
+        if byte != b',' && byte != closer {
+            return Err(Fault::ExpectedSeparator);
+        }
+        self.position += 1;
+        Ok(byte == b',')
+    }
+
+    #[inline(always)]
+    pub fn colon(&mut self) -> Scanned<()> {
+        if self.peek() != b':' {
+            return Err(Fault::ExpectedColon);
+        }
+        self.position += 1;
+        Ok(())
+    }
+
+    /// A member's key, without the colon.
+    #[inline]
+    pub fn key(&mut self) -> Scanned<Quoted<'a>> {
+        if self.peek() == b'"' { self.string() } else { Err(Fault::ExpectedKey) }
+    }
+
+    /// The string whose opening quote `peek` showed.
+    #[inline(always)]
+    pub fn string(&mut self) -> Scanned<Quoted<'a>> {
+        let bytes = self.text.as_bytes();
+        let start = self.position + 1;
+        let mut escaped = false;
+        self.position = start;
+        loop {
+            self.position += plain_run(&bytes[self.position..]);
+            match self.byte_at(self.position) {
+                b'"' => {
+                    let raw = self.since(start);
+                    self.position += 1;
+                    return Ok(Quoted { raw, escaped });
+                }
+                b'\\' => {
+                    self.position += escape(&bytes[self.position..]).ok_or(Fault::BadEscape)?.1;
+                    escaped = true;
+                }
+                _ => return Err(Fault::BadString),
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn digits(&mut self, sum: &mut u64) -> usize {
+        let start = self.position;
+        loop {
+            let digit = self.byte_at(self.position).wrapping_sub(b'0');
+            if digit > 9 {
+                return self.position - start;
+            }
+            *sum = sum.wrapping_mul(10).wrapping_add(u64::from(digit));
+            self.position += 1;
+        }
+    }
+
+    #[inline(always)]
+    pub fn number(&mut self) -> Scanned<Number<'a>> {
+        let start = self.position;
+        let negative = self.byte_at(start) == b'-';
+        self.position += usize::from(negative);
+        let leading_zero = self.byte_at(self.position) == b'0';
+        let mut mantissa = 0;
+        let whole_digits = self.digits(&mut mantissa);
+        if whole_digits == 0 || (leading_zero && whole_digits > 1) {
+            return Err(Fault::BadNumber);
+        }
+        let mut fraction_digits = 0;
+        if self.byte_at(self.position) == b'.' {
+            self.position += 1;
+            fraction_digits = self.digits(&mut mantissa);
+            if fraction_digits == 0 {
+                return Err(Fault::BadNumber);
+            }
+        }
+        let has_exponent = self.byte_at(self.position) | 0x20 == b'e';
+        if has_exponent {
+            self.position +=
+                1 + usize::from(matches!(self.byte_at(self.position + 1), b'+' | b'-'));
+            if self.digits(&mut 0) == 0 {
+                return Err(Fault::BadNumber);
+            }
+        }
+        let text = self.bytes_since(start);
+        let digits = if has_exponent { usize::MAX } else { whole_digits + fraction_digits };
+        Ok(Number { text, negative, mantissa, digits, fraction_digits })
+    }
+
+    /// Validates one value of any kind, and returns its text.
+    pub fn skip_value(&mut self, depth: usize) -> Scanned<&'a str> {
+        let first = self.peek();
+        let start = self.position;
+        match first {
+            b'"' => _ = self.string()?,
+            b'-' | b'0'..=b'9' => _ = self.number()?,
+            b't' | b'f' => _ = self.boolean()?,
+            b'{' | b'[' => {
+                let closer = if first == b'{' { b'}' } else { b']' };
+                let mut more = self.open(closer, depth)?;
+                while more {
+                    if first == b'{' {
+                        self.key()?;
+                        self.colon()?;
+                    }
+                    self.skip_value(depth + 1)?;
+                    more = self.next_item(closer)?;
+                }
+            }
+            _ => self.word(b"null")?,
+        }
+        Ok(self.since(start))
+    }
+}
+
+/// Keys are short, so comparing words inline beats a call to `memcmp`.
+#[inline(always)]
+fn same_bytes(left: &[u8], right: &[u8]) -> bool {
+    fn ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
+        (left.first_chunk::<N>() == right.first_chunk::<N>())
+            & (left.last_chunk::<N>() == right.last_chunk::<N>())
+    }
+    match right.len() {
+        4..8 => ends::<4>(left, right),
+        8..16 => ends::<8>(left, right),
+        16..=32 => ends::<16>(left, right),
+        _ => left == right,
+    }
+}
+
+/// How many bytes come before the next quote, backslash or control character.
+#[inline(always)]
+fn plain_run(bytes: &[u8]) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    let below = |word: u64, bound: u8| word.wrapping_sub(ONES * u64::from(bound)) & !word;
+    let (words, tail) = bytes.as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        let equals = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+        let stops = (equals(b'"') | equals(b'\\') | below(word, b' ')) & (ONES << 7);
+        if stops != 0 {
+            return index * 8 + stops.trailing_zeros() as usize / 8;
+        }
+    }
+    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count()
+}

@@ -1,0 +1,150 @@
+//! ISO 8601 dates and times.
+
+use std::ops::RangeInclusive;
+
+/// Years 1 to 9999, which every engine can show.
+pub const MICROS_RANGE: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999_999;
+
+/// Seconds since the epoch or since midnight, and the fraction after them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Moment {
+    seconds: i64,
+    nanos: u32,
+    past_nanos: bool,
+    pub zoned: bool,
+}
+
+impl Moment {
+    /// The count of microseconds or nanoseconds, and whether that is all of the value.
+    #[inline]
+    pub fn ticks(self, in_nanos: bool) -> Option<(i64, bool)> {
+        if in_nanos {
+            let nanos = i128::from(self.seconds) * 1_000_000_000 + i128::from(self.nanos);
+            return Some((nanos.try_into().ok()?, !self.past_nanos));
+        }
+        let micros = self.seconds * 1_000_000 + i64::from(self.nanos / 1000);
+        MICROS_RANGE
+            .contains(&micros)
+            .then_some((micros, self.nanos.is_multiple_of(1000) && !self.past_nanos))
+    }
+}
+
+#[inline]
+fn two_digits(tens: u8, ones: u8) -> Option<u32> {
+    let (tens, ones) = (tens.wrapping_sub(b'0'), ones.wrapping_sub(b'0'));
+    (tens < 10 && ones < 10).then_some(u32::from(tens) * 10 + u32::from(ones))
+}
+
+/// Days since the epoch.
+#[inline]
+pub(crate) fn date(text: &[u8]) -> Option<i32> {
+    let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text else { return None };
+    let year = two_digits(y1, y2)? * 100 + two_digits(y3, y4)?;
+    let date =
+        chrono::NaiveDate::from_ymd_opt(year as i32, two_digits(m1, m2)?, two_digits(d1, d2)?)?;
+    (year > 0).then(|| date.to_epoch_days())
+}
+
+pub(crate) fn time_of_day(text: &[u8]) -> Option<Moment> {
+    clock(text).filter(|(_, rest)| rest.is_empty()).map(|(moment, _)| moment)
+}
+
+#[inline]
+pub(crate) fn timestamp(text: &[u8]) -> Option<Moment> {
+    let (day, [b'T' | b't' | b' ', rest @ ..]) = text.split_at_checked(10)? else { return None };
+    let (mut moment, zone) = clock(rest)?;
+    moment.seconds += i64::from(date(day)?) * 86_400;
+    if !zone.is_empty() {
+        moment.seconds -= zone_offset(zone)?;
+        moment.zoned = true;
+    }
+    Some(moment)
+}
+
+/// `HH:MM[:SS[.fraction]]`, and what follows it. Java leaves out zero seconds.
+#[inline]
+fn clock(text: &[u8]) -> Option<(Moment, &[u8])> {
+    let &[h1, h2, b':', m1, m2, ref rest @ ..] = text else { return None };
+    let (hour, minute) = (two_digits(h1, h2)?, two_digits(m1, m2)?);
+    let (second, fraction, rest) = match *rest {
+        [b':', s1, s2, b'.', ref rest @ ..] => {
+            let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
+            (digits > 0).then_some((two_digits(s1, s2)?, &rest[..digits], &rest[digits..]))?
+        }
+        [b':', s1, s2, ref rest @ ..] => (two_digits(s1, s2)?, &[][..], rest),
+        _ => (0, &[][..], rest),
+    };
+    let (kept, past) = fraction.split_at(fraction.len().min(9));
+    let digits = kept.iter().fold(0, |sum, digit| sum * 10 + u32::from(digit - b'0'));
+    let moment = Moment {
+        seconds: i64::from(hour * 3600 + minute * 60 + second),
+        nanos: if digits == 0 { 0 } else { digits * 10u32.pow(9 - kept.len() as u32) },
+        past_nanos: past.iter().any(|digit| *digit != b'0'),
+        zoned: false,
+    };
+    (hour < 24 && minute < 60 && second < 60).then_some((moment, rest))
+}
+
+fn zone_offset(text: &[u8]) -> Option<i64> {
+    let (sign, hours, minutes) = match *text {
+        [b'Z' | b'z'] => return Some(0),
+        [sign, h1, h2] => (sign, two_digits(h1, h2)?, 0),
+        [sign, h1, h2, m1, m2] | [sign, h1, h2, b':', m1, m2] => {
+            (sign, two_digits(h1, h2)?, two_digits(m1, m2)?)
+        }
+        _ => return None,
+    };
+    let seconds = (hours < 24 && minutes < 60).then_some(i64::from(hours * 3600 + minutes * 60))?;
+    match sign {
+        b'+' => Some(seconds),
+        b'-' => Some(-seconds),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn micros(text: &str) -> Option<(i64, bool)> {
+        timestamp(text.as_bytes())?.ticks(false)
+    }
+
+    #[test]
+    fn timestamps_agree_with_chrono() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let expected =
+                rng.i64(MICROS_RANGE.start() + 90_000_000_000..MICROS_RANGE.end() - 90_000_000_000);
+            let zone = chrono::FixedOffset::east_opt(rng.i32(-1439..1440) * 60).unwrap();
+            let text = chrono::DateTime::from_timestamp_micros(expected)
+                .unwrap()
+                .with_timezone(&zone)
+                .to_rfc3339();
+            assert_eq!(micros(&text), Some((expected, true)), "{text}");
+        }
+    }
+
+    #[test]
+    fn digits_past_the_microsecond_make_a_value_inexact() {
+        assert_eq!(micros("1970-01-01T00:00:00.000001000000"), Some((1, true)));
+        assert_eq!(micros("1970-01-01T00:00:00.000001000001"), Some((1, false)));
+        assert_eq!(micros("1969-12-31T23:59:59.9999999Z"), Some((-1, false)));
+    }
+
+    #[test]
+    fn impossible_times_are_refused() {
+        for text in [
+            "0000-00-00 00:00:00",
+            "0000-01-01T00:00:00",
+            "2023-02-29T00:00:00",
+            "2016-12-31T23:59:60Z",
+            "2024-01-01T24:00:00",
+            "2024-01-01T00:00:00.",
+            "2024-01-01T00:00:00+2",
+            "9999-12-31T23:00:00-02:00",
+        ] {
+            assert_eq!(micros(text), None, "{text}");
+        }
+    }
+}

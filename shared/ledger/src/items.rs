@@ -1,0 +1,101 @@
+//! What the ledger holds.
+
+use frazil_table::partition::Partition;
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::{Progress, StreamId};
+
+/// What ingest has taken from one stream, committed or not.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cursor {
+    pub progress: Progress,
+    /// That of the result which last moved the cursor.
+    pub sequence: i64,
+    /// An offset which that result took.
+    pub link: Option<i64>,
+}
+
+/// The files written for one batch, and the offsets that they account for.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct WriteResult {
+    pub id: u64,
+    /// The time of writing in milliseconds, raised if need be to follow each cursor's last result.
+    pub sequence: i64,
+    /// The UUID of the main table.
+    pub table: Uuid,
+    pub source: String,
+    pub generation: i32,
+    pub claims: Vec<Claim>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rows: Vec<PendingFile>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dead_letters: Option<PendingFile>,
+    /// How many rows have rescued values.
+    #[serde(default)]
+    pub rescued: u64,
+}
+
+impl WriteResult {
+    pub fn stream(&self, claim: &Claim) -> StreamId {
+        StreamId {
+            source: self.source.clone(),
+            generation: self.generation,
+            partition: claim.partition,
+        }
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &PendingFile> {
+        self.rows.iter().chain(&self.dead_letters)
+    }
+}
+
+/// One result's share of one stream.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim {
+    pub partition: i32,
+    /// The cursor's link before this result: it is committed only after that offset.
+    pub after: Option<i64>,
+    pub gain: Progress,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct PendingFile {
+    pub path: String,
+    pub size: u64,
+    /// Lets the committer fetch the statistics with one request.
+    pub footer_size: u64,
+    pub rows: u64,
+    /// About what the rows take when decoded.
+    pub memory: u64,
+    /// The spec id and the partition. A staged file has none: the committer regroups its rows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<(i32, Partition)>,
+}
+
+/// One for each main table. Every ingest reads it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Control {
+    pub stop: Option<Stop>,
+}
+
+/// While this is set ingest fails, which leaves the records in Kafka.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stop {
+    pub cause: Cause,
+    /// What happened, and what resolves it.
+    pub message: String,
+    /// In milliseconds since the epoch.
+    pub since: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    TopicReplaced,
+    TableReplaced,
+    TableRolledBack,
+    ResultLost,
+    CommitFailing,
+    Backlog,
+}

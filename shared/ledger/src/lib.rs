@@ -1,0 +1,185 @@
+//! The ledger: what ingest has taken from Kafka, and the files that wait to be committed.
+
+pub mod format;
+mod items;
+mod spans;
+pub mod store;
+mod stream;
+
+use std::sync::Arc;
+
+use frazil_table::Result;
+use futures::future::try_join_all;
+use serde::de::DeserializeOwned;
+use uuid::Uuid;
+
+pub use items::*;
+pub use spans::Spans;
+use store::{Item, Key, MAX_TRANSACTION_ITEMS, Put, Store};
+pub use stream::{Fingerprint, Progress, StreamId};
+
+/// One transaction holds this many cursors and one result.
+pub const MAX_STREAMS: usize = MAX_TRANSACTION_ITEMS - 1;
+/// One DynamoDB key takes 1,000 writes a second, so a table's items are spread over several.
+const SHARDS: u64 = 4;
+
+/// A value as it was read. A write that names its version succeeds only if it has not changed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Versioned<T> {
+    pub version: u64,
+    pub value: T,
+}
+
+pub struct Reading {
+    pub control: Option<Versioned<Control>>,
+    /// In the order asked for.
+    pub cursors: Vec<Option<Versioned<Cursor>>>,
+}
+
+pub struct CursorChange {
+    pub stream: StreamId,
+    /// `None` where there must be no cursor yet.
+    pub expected: Option<u64>,
+    pub cursor: Cursor,
+}
+
+pub struct Pending {
+    /// Oldest first.
+    pub results: Vec<WriteResult>,
+    /// Whether newer ones were left unread.
+    pub truncated: bool,
+}
+
+/// One main table's part of the ledger. Results and the control item go by the table's name, so
+/// that they are found after it is dropped; cursors go by its UUID, so that a new table starts anew.
+#[derive(Clone)]
+pub struct Ledger {
+    store: Arc<dyn Store>,
+    table: String,
+}
+
+impl Ledger {
+    pub fn new(store: Arc<dyn Store>, table: &str) -> Self {
+        Self { store, table: table.into() }
+    }
+
+    fn control_key(&self) -> Key {
+        Key { group: format!("control/{}", self.table), name: "control".into() }
+    }
+
+    fn result_group(&self, shard: u64) -> String {
+        format!("result/{}/{}", self.table, shard % SHARDS)
+    }
+
+    fn result_key(&self, result: &WriteResult) -> Key {
+        Key {
+            group: self.result_group(result.id),
+            name: format!("{:016x}{:016x}", result.sequence, result.id),
+        }
+    }
+
+    /// One request, for up to [`MAX_STREAMS`] streams.
+    pub async fn read(&self, table: Uuid, streams: &[StreamId]) -> Result<Reading> {
+        let keys: Vec<Key> = streams
+            .iter()
+            .map(|stream| cursor_key(table, stream))
+            .chain([self.control_key()])
+            .collect();
+        let mut items = self.store.get(&keys).await?;
+        let control = items.pop().flatten().as_ref().map(versioned).transpose()?;
+        let cursors = items.iter().map(|item| item.as_ref().map(versioned).transpose());
+        Ok(Reading { control, cursors: cursors.collect::<Result<_>>()? })
+    }
+
+    pub async fn control(&self) -> Result<Option<Versioned<Control>>> {
+        Ok(self.read(Uuid::nil(), &[]).await?.control)
+    }
+
+    pub async fn swap_control(
+        &self,
+        expected: Option<u64>,
+        version: u64,
+        control: &Control,
+    ) -> Result<bool> {
+        let item = Item { key: self.control_key(), version, body: format::encode(control) };
+        self.store.put_all(vec![Put { item, expected }]).await
+    }
+
+    /// Moves the cursors and adds the result, or, if a cursor has changed, does neither.
+    pub async fn register(&self, result: &WriteResult, changes: &[CursorChange]) -> Result<bool> {
+        let mut puts = cursor_puts(result.table, result.id, changes);
+        let item =
+            Item { key: self.result_key(result), version: result.id, body: format::encode(result) };
+        puts.push(Put { item, expected: None });
+        self.store.put_all(puts).await
+    }
+
+    /// About `limit` of the oldest results. This is no snapshot: it may show a result without one
+    /// that was registered before it, if both were registered during the call.
+    pub async fn pending(&self, limit: usize) -> Result<Pending> {
+        let per_shard = limit.div_ceil(SHARDS as usize);
+        let shards =
+            try_join_all((0..SHARDS).map(|shard| self.list(self.result_group(shard), per_shard)))
+                .await?;
+        // Past the end of a shard that was cut short, the others' results would have gaps.
+        let cut_short = shards.iter().filter(|items| items.len() >= per_shard);
+        let horizon = cut_short.filter_map(|items| Some(items.last()?.key.name.clone())).min();
+        let mut items: Vec<Item> = shards.into_iter().flatten().collect();
+        items.retain(|item| horizon.as_ref().is_none_or(|horizon| item.key.name <= *horizon));
+        items.sort_by(|a, b| a.key.name.cmp(&b.key.name));
+        let results = items.iter().map(|item| Ok(versioned(item)?.value)).collect::<Result<_>>()?;
+        Ok(Pending { results, truncated: horizon.is_some() })
+    }
+
+    pub async fn remove(&self, results: &[WriteResult]) -> Result<()> {
+        self.store.delete(results.iter().map(|result| self.result_key(result)).collect()).await
+    }
+
+    pub async fn cursors(&self, table: Uuid) -> Result<Vec<(StreamId, Versioned<Cursor>)>> {
+        let shards = try_join_all(
+            (0..SHARDS).map(|shard| self.list(cursor_group(table, shard), usize::MAX)),
+        )
+        .await?;
+        shards.iter().flatten().map(|item| Ok((item.key.name.parse()?, versioned(item)?))).collect()
+    }
+
+    async fn list(&self, group: String, limit: usize) -> Result<Vec<Item>> {
+        let mut items: Vec<Item> = Vec::new();
+        loop {
+            let after = items.last().map(|item| item.key.name.as_str());
+            let page = self.store.list(&group, after, limit - items.len()).await?;
+            items.extend(page.items);
+            if !page.more || items.len() >= limit {
+                return Ok(items);
+            }
+        }
+    }
+}
+
+fn cursor_group(table: Uuid, shard: u64) -> String {
+    format!("cursor/{table}/{}", shard % SHARDS)
+}
+
+fn cursor_key(table: Uuid, stream: &StreamId) -> Key {
+    Key {
+        group: cursor_group(table, stream.partition.unsigned_abs().into()),
+        name: stream.to_string(),
+    }
+}
+
+fn cursor_puts(table: Uuid, version: u64, changes: &[CursorChange]) -> Vec<Put> {
+    let put = |change: &CursorChange| Put {
+        item: Item {
+            key: cursor_key(table, &change.stream),
+            version,
+            body: format::encode(&change.cursor),
+        },
+        expected: change.expected,
+    };
+    changes.iter().map(put).collect()
+}
+
+fn versioned<T: DeserializeOwned>(item: &Item) -> Result<Versioned<T>> {
+    let what = format!("the ledger's item {} {}", item.key.group, item.key.name);
+    Ok(Versioned { version: item.version, value: format::decode(&what, item.body.as_bytes())? })
+}

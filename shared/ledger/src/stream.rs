@@ -1,0 +1,93 @@
+//! Streams, and how much of each has been taken.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Spans;
+
+/// One Kafka partition in one life of its topic, or one input file.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StreamId {
+    /// A topic, or `input:<hash>`, which no topic can be named.
+    pub source: String,
+    pub generation: i32,
+    pub partition: i32,
+}
+
+impl fmt::Display for StreamId {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}/{}/{}", self.source, self.generation, self.partition)
+    }
+}
+
+impl FromStr for StreamId {
+    type Err = frazil_table::Error;
+
+    fn from_str(text: &str) -> frazil_table::Result<Self> {
+        let parse = || {
+            let mut parts = text.rsplitn(3, '/');
+            let (partition, generation) =
+                (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+            Some(Self { source: parts.next()?.into(), generation, partition })
+        };
+        parse().ok_or_else(|| Self::Err::Invalid(format!("\"{text}\" does not name a stream")))
+    }
+}
+
+/// A record's offset, and a hash of its timestamp and key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Fingerprint(pub i64, pub u32);
+
+/// What has been taken from a stream, with the evidence to tell it from a later topic of the
+/// same name.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub spans: Spans,
+    /// Where the pipeline first began to read. Offsets below it are not missing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<i64>,
+    /// How many holes were given up on, to keep their number bounded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub closed_holes: Option<u64>,
+    /// The newest timestamp taken, in milliseconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub newest: Option<i64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first: Option<Fingerprint>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last: Option<Fingerprint>,
+    /// A hash of the MSK cluster's ARN.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<u32>,
+}
+
+impl Progress {
+    /// Taking in the same gain twice changes nothing.
+    pub fn absorb(&mut self, gain: &Self) {
+        self.spans.extend(&gain.spans);
+        self.origin = self.origin.or(gain.origin);
+        self.closed_holes = self.closed_holes.max(gain.closed_holes);
+        self.newest = self.newest.max(gain.newest);
+        self.first = self.first.into_iter().chain(gain.first).min();
+        self.last = self.last.max(gain.last);
+        self.cluster = self.cluster.or(gain.cluster);
+    }
+
+    /// What must be absorbed into `earlier` to give `self`, and no more: bytes are billed.
+    pub fn gain_over(&self, earlier: &Self) -> Self {
+        fn changed<T: PartialEq>(now: Option<T>, before: Option<T>) -> Option<T> {
+            if now == before { None } else { now }
+        }
+        Self {
+            spans: self.spans.without(&earlier.spans),
+            origin: changed(self.origin, earlier.origin),
+            closed_holes: changed(self.closed_holes, earlier.closed_holes),
+            newest: changed(self.newest, earlier.newest),
+            first: changed(self.first, earlier.first),
+            last: changed(self.last, earlier.last),
+            cluster: changed(self.cluster, earlier.cluster),
+        }
+    }
+}

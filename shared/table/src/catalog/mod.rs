@@ -1,0 +1,83 @@
+//! Catalogs: where a table's current version is recorded, and changed atomically.
+
+mod glue;
+mod http;
+mod pointer;
+mod rest;
+mod sqlite;
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use iceberg::spec::{FormatVersion, Schema, UnboundPartitionSpec};
+use iceberg::{TableRequirement, TableUpdate};
+
+pub use self::glue::GluePointers;
+pub use self::pointer::{Pointer, PointerCatalog, Pointers};
+pub use self::rest::RestCatalog;
+pub use self::sqlite::SqlitePointers;
+use crate::{Error, Result, Table};
+
+#[async_trait]
+pub trait Catalog: Send + Sync {
+    /// The newest version: never one older than a commit that has returned.
+    async fn load(&self, name: &str) -> Result<Option<Table>>;
+
+    /// Creates the namespace too. The catalog may renumber fields, so load the table afterwards.
+    async fn create(&self, name: &str, table: NewTable) -> Result<Outcome>;
+
+    /// Applies all the updates or none, and none unless the requirements hold. A catalog may also
+    /// refuse any commit whose `base` is not the newest version.
+    async fn commit(&self, base: &Table, change: Change) -> Result<Outcome>;
+}
+
+#[derive(Debug, Clone)]
+pub struct NewTable {
+    pub schema: Schema,
+    pub spec: UnboundPartitionSpec,
+    pub format_version: FormatVersion,
+    pub properties: HashMap<String, String>,
+}
+
+#[derive(Debug)]
+pub struct Change {
+    pub requirements: Vec<TableRequirement>,
+    pub updates: Vec<TableUpdate>,
+}
+
+impl Change {
+    /// An empty change that applies to this table only, and not to a later one of its name.
+    pub fn to(base: &Table) -> Self {
+        Self {
+            requirements: vec![TableRequirement::UuidMatch { uuid: base.uuid() }],
+            updates: Vec::new(),
+        }
+    }
+}
+
+#[derive(Debug)]
+#[must_use]
+pub enum Outcome {
+    Committed,
+    /// No proof of failure: a retry on the way can collide with its own first attempt.
+    Conflict,
+    /// It may have been applied, or may be later.
+    Unknown(Error),
+}
+
+impl Outcome {
+    /// From a conditional write that says whether its condition held.
+    pub fn of(write: Result<bool>) -> Result<Self> {
+        match write {
+            Ok(true) => Ok(Self::Committed),
+            Ok(false) => Ok(Self::Conflict),
+            Err(error @ Error::Unavailable(_)) => Ok(Self::Unknown(error)),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// The namespace, which may have several levels, and the table.
+fn split_name(name: &str) -> (&str, &str) {
+    name.rsplit_once('.').unwrap_or(("", name))
+}

@@ -1,0 +1,127 @@
+//! Manifests and manifest lists.
+//!
+//! They are read by field id and written here, because the `iceberg` crate matches partition
+//! fields by name, cannot round-trip several partition types, and does not compress.
+
+mod avro;
+mod entries;
+mod list;
+mod metrics;
+mod tuple;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use iceberg::spec::Snapshot;
+
+pub(crate) use self::entries::{EncodedManifest, encode_entries};
+pub use self::list::ManifestFile;
+pub(crate) use self::list::encode_list;
+pub use self::metrics::{ColumnMetrics, Metrics};
+pub(crate) use self::tuple::decimal_bytes;
+use crate::partition::Partition;
+use crate::storage::Storage;
+use crate::{Error, PARALLEL_REQUESTS, Result, Table};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Content {
+    #[default]
+    Data = 0,
+    PositionDeletes = 1,
+    EqualityDeletes = 2,
+}
+
+/// A data file or a delete file.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct DataFile {
+    pub content: Content,
+    pub path: String,
+    pub format: String,
+    pub spec_id: i32,
+    pub partition: Partition,
+    pub rows: u64,
+    pub size: u64,
+    pub metrics: Metrics,
+    pub key_metadata: Option<Vec<u8>>,
+    pub split_offsets: Option<Vec<i64>>,
+    pub equality_ids: Option<Vec<i64>>,
+    pub sort_order_id: Option<i64>,
+    pub first_row_id: Option<i64>,
+    pub referenced_data_file: Option<String>,
+    pub content_offset: Option<i64>,
+    pub content_size: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Status {
+    Existing = 0,
+    Added = 1,
+    Deleted = 2,
+}
+
+/// Entries that were read have inherited their sequence numbers; new ones may leave them out.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Entry {
+    pub status: Status,
+    pub snapshot_id: i64,
+    pub sequence_number: Option<i64>,
+    pub file_sequence_number: Option<i64>,
+    pub file: Arc<DataFile>,
+}
+
+/// Reads manifests, each only once: they never change.
+pub struct Manifests {
+    storage: Arc<dyn Storage>,
+    read: Mutex<HashMap<(String, Option<i64>), Arc<[Entry]>>>,
+}
+
+impl Manifests {
+    pub fn new(storage: Arc<dyn Storage>) -> Self {
+        Self { storage, read: Mutex::default() }
+    }
+
+    pub async fn list(&self, snapshot: &Snapshot) -> Result<Vec<ManifestFile>> {
+        let path = snapshot.manifest_list();
+        list::decode_list(&self.storage.get(path, None).await?)
+            .map_err(|error| in_file(path, error))
+    }
+
+    pub async fn current_list(&self, table: &Table) -> Result<Vec<ManifestFile>> {
+        match table.metadata.current_snapshot() {
+            Some(snapshot) => self.list(snapshot).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    pub async fn entries(&self, manifest: &ManifestFile) -> Result<Arc<[Entry]>> {
+        // An upgrade to format 3 gives old manifests a first row id, which their entries inherit.
+        let key = (manifest.path.clone(), manifest.first_row_id);
+        if let Some(entries) = self.read.lock().expect("not poisoned").get(&key) {
+            return Ok(entries.clone());
+        }
+        let bytes = self.storage.get(&manifest.path, None).await?;
+        let entries: Arc<[Entry]> = entries::decode_entries(&bytes, manifest)
+            .map_err(|error| in_file(&manifest.path, error))?
+            .into();
+        self.read.lock().expect("not poisoned").insert(key, entries.clone());
+        Ok(entries)
+    }
+
+    /// The entries of each manifest, in order.
+    pub async fn entries_of(&self, manifests: &[ManifestFile]) -> Result<Vec<Arc<[Entry]>>> {
+        let reads: Vec<_> = manifests.iter().map(|manifest| self.entries(manifest)).collect();
+        stream::iter(reads).buffered(PARALLEL_REQUESTS).try_collect().await
+    }
+
+    /// Every data file and delete file of the current snapshot.
+    pub async fn live(&self, table: &Table) -> Result<Vec<Entry>> {
+        let manifests = self.entries_of(&self.current_list(table).await?).await?;
+        let entries = manifests.iter().flat_map(|entries| entries.iter());
+        Ok(entries.filter(|entry| entry.status != Status::Deleted).cloned().collect())
+    }
+}
+
+fn in_file(path: &str, error: Error) -> Error {
+    Error::Invalid(format!("{path}: {error}"))
+}

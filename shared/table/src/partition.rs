@@ -1,0 +1,146 @@
+//! Partition transforms, and the grouping of rows by their results.
+
+use std::collections::BTreeMap;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_buffer::NullBuffer;
+use arrow_schema::{DataType, TimeUnit};
+use chrono::Datelike;
+use foldhash::HashMap;
+use iceberg::spec::{PartitionSpec, Schema, Transform};
+
+use crate::scalar::ScalarRef;
+use crate::{Error, Result, Scalar, schema};
+
+/// One value for each field of a partition spec.
+pub type Partition = Vec<Option<Scalar>>;
+
+pub struct Partitioner {
+    /// Each transform, with the way to its source; `None` where the result is always null.
+    fields: Vec<Option<(Transform, Vec<usize>)>>,
+}
+
+impl Partitioner {
+    pub fn new(schema: &Schema, spec: &PartitionSpec) -> Result<Self> {
+        let fields = spec.fields().iter().map(|field| {
+            if field.transform == Transform::Void {
+                return Ok(None);
+            }
+            let path =
+                schema::path_to(schema.as_struct().fields(), field.source_id).ok_or_else(|| {
+                    Error::Invalid(format!("partition field `{}` has no source column", field.name))
+                })?;
+            Ok(Some((field.transform, path)))
+        });
+        Ok(Self { fields: fields.collect::<Result<_>>()? })
+    }
+
+    /// The rows of each partition, in order.
+    pub fn group(&self, batch: &RecordBatch) -> Result<BTreeMap<Partition, Vec<u32>>> {
+        let mut group_of_row = vec![0; batch.num_rows()];
+        let mut partitions = vec![Partition::new()];
+        for field in &self.fields {
+            match field {
+                Some((transform, path)) => {
+                    let (source, nulls) = source(batch, path);
+                    partitions = refine(&partitions, &mut group_of_row, *transform, source, nulls)?;
+                }
+                None => partitions.iter_mut().for_each(|partition| partition.push(None)),
+            }
+        }
+        let mut rows = vec![Vec::new(); partitions.len()];
+        for (row, group) in group_of_row.into_iter().enumerate() {
+            rows[group].push(row as u32);
+        }
+        Ok(partitions.into_iter().zip(rows).filter(|(_, rows)| !rows.is_empty()).collect())
+    }
+}
+
+/// A nested column, which is null also where a struct above it is.
+fn source(batch: &RecordBatch, path: &[usize]) -> (ArrayRef, Option<NullBuffer>) {
+    let mut array = batch.column(path[0]);
+    let mut nulls = array.logical_nulls();
+    for index in &path[1..] {
+        array = array.as_struct().column(*index);
+        nulls = NullBuffer::union(nulls.as_ref(), array.nulls());
+    }
+    (array.clone(), nulls)
+}
+
+/// Splits the groups so far by one more field.
+fn refine(
+    partitions: &[Partition],
+    group_of_row: &mut [usize],
+    transform: Transform,
+    mut source: ArrayRef,
+    nulls: Option<NullBuffer>,
+) -> Result<Vec<Partition>> {
+    if let Transform::Bucket(_) = transform {
+        source = iceberg::transform::create_transform_function(&transform)?.transform(source)?;
+    }
+    let read = ScalarRef::reader(&source);
+    let data_type = source.data_type();
+    let mut refined: Vec<Partition> = Vec::new();
+    let mut groups = HashMap::default();
+    let mut latest = None;
+    for (row, group) in group_of_row.iter_mut().enumerate() {
+        let present = nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+        let key = (*group, present.then(|| apply(transform, read(row), data_type)));
+        // Neighbouring rows mostly share a partition.
+        *group = match &latest {
+            Some((latest_key, found)) if *latest_key == key => *found,
+            _ => {
+                let found = *groups.entry(key.clone()).or_insert_with(|| {
+                    refined.push(
+                        [&partitions[key.0][..], &[key.1.clone().map(ScalarRef::into_owned)]]
+                            .concat(),
+                    );
+                    refined.len() - 1
+                });
+                latest = Some((key, found));
+                found
+            }
+        };
+    }
+    Ok(refined)
+}
+
+/// The `iceberg` crate gets days before 1970 wrong and cannot truncate its own binary type.
+#[inline]
+fn apply<'a>(transform: Transform, value: ScalarRef<'a>, of: &DataType) -> ScalarRef<'a> {
+    let hours = |ticks: i64| match of {
+        DataType::Date32 => ticks * 24,
+        DataType::Timestamp(TimeUnit::Nanosecond, _) => ticks.div_euclid(3_600_000_000_000),
+        _ => ticks.div_euclid(3_600_000_000),
+    };
+    let months = |ticks: i64| {
+        let day = chrono::NaiveDate::from_epoch_days(hours(ticks).div_euclid(24) as i32);
+        day.map_or(0, |day| i64::from(day.year() - 1970) * 12 + i64::from(day.month0()))
+    };
+    match (transform, value) {
+        (Transform::Hour, Scalar::Long(ticks)) => Scalar::Long(hours(ticks)),
+        (Transform::Day, Scalar::Long(ticks)) => Scalar::Long(hours(ticks).div_euclid(24)),
+        (Transform::Month, Scalar::Long(ticks)) => Scalar::Long(months(ticks)),
+        (Transform::Year, Scalar::Long(ticks)) => Scalar::Long(months(ticks).div_euclid(12)),
+        (Transform::Truncate(width), Scalar::Long(number)) => {
+            // Wraps at the type's lowest values, as the reference implementation does.
+            let floor = number.wrapping_sub(number.rem_euclid(width.into()));
+            Scalar::Long(if *of == DataType::Int32 { i64::from(floor as i32) } else { floor })
+        }
+        (Transform::Truncate(width), Scalar::Decimal(units)) => {
+            Scalar::Decimal(units - units.rem_euclid(width.into()))
+        }
+        (Transform::Truncate(width), Scalar::Text(text)) => {
+            Scalar::Text(first_chars(text, width as usize))
+        }
+        (Transform::Truncate(width), Scalar::Bytes(bytes)) => {
+            Scalar::Bytes(&bytes[..bytes.len().min(width as usize)])
+        }
+        (_, value) => value,
+    }
+}
+
+pub(crate) fn first_chars(text: &str, count: usize) -> &str {
+    text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end])
+}

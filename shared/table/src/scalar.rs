@@ -1,0 +1,140 @@
+//! One primitive value, as found in a partition tuple or a column bound.
+
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use arrow_array::types::*;
+use arrow_schema::{DataType, TimeUnit};
+use iceberg::spec::PrimitiveType;
+use serde::{Deserialize, Serialize};
+
+/// Ints are held as longs and floats as doubles, so a value outlives its column's promotion.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Scalar<Text = String, Bytes = Vec<u8>> {
+    Boolean(bool),
+    Long(i64),
+    /// The bits, rearranged to sort as the numbers do.
+    Double(i64),
+    Decimal(i128),
+    Text(Text),
+    Bytes(Bytes),
+}
+
+pub(crate) type ScalarRef<'a> = Scalar<&'a str, &'a [u8]>;
+
+/// Its own inverse.
+fn flip_negative(bits: i64) -> i64 {
+    bits ^ ((bits >> 63) as u64 >> 1) as i64
+}
+
+impl<Text, Bytes> Scalar<Text, Bytes> {
+    pub fn double(value: f64) -> Self {
+        let value = if value.is_nan() { f64::NAN } else { value };
+        Self::Double(flip_negative(value.to_bits() as i64))
+    }
+
+    pub fn as_double(&self) -> Option<f64> {
+        let Self::Double(key) = self else { return None };
+        Some(f64::from_bits(flip_negative(*key) as u64))
+    }
+}
+
+impl<'a> ScalarRef<'a> {
+    /// Reads the non-null slots of a primitive array.
+    pub(crate) fn reader(array: &'a dyn Array) -> Box<dyn Fn(usize) -> Self + 'a> {
+        fn typed<'a, T: ArrowPrimitiveType>(
+            array: &'a dyn Array,
+            wrap: impl Fn(T::Native) -> ScalarRef<'a> + 'a,
+        ) -> Box<dyn Fn(usize) -> ScalarRef<'a> + 'a> {
+            let values = array.as_primitive::<T>().values();
+            Box::new(move |row| wrap(values[row]))
+        }
+        let int = |value: i32| Self::Long(value.into());
+        match array.data_type() {
+            DataType::Int32 => typed::<Int32Type>(array, int),
+            DataType::Date32 => typed::<Date32Type>(array, int),
+            DataType::Int64 => typed::<Int64Type>(array, Self::Long),
+            DataType::Time64(_) => typed::<Time64MicrosecondType>(array, Self::Long),
+            DataType::Timestamp(TimeUnit::Nanosecond, _) => {
+                typed::<TimestampNanosecondType>(array, Self::Long)
+            }
+            DataType::Timestamp(..) => typed::<TimestampMicrosecondType>(array, Self::Long),
+            DataType::Float32 => typed::<Float32Type>(array, |value| Self::double(value.into())),
+            DataType::Float64 => typed::<Float64Type>(array, Self::double),
+            DataType::Decimal128(..) => typed::<Decimal128Type>(array, Self::Decimal),
+            DataType::Boolean => Box::new(|row| Self::Boolean(array.as_boolean().value(row))),
+            DataType::Utf8 => Box::new(|row| Self::Text(array.as_string::<i32>().value(row))),
+            DataType::LargeBinary => {
+                Box::new(|row| Self::Bytes(array.as_binary::<i64>().value(row)))
+            }
+            DataType::FixedSizeBinary(_) => {
+                Box::new(|row| Self::Bytes(array.as_fixed_size_binary().value(row)))
+            }
+            other => unreachable!("{other} is not the Arrow form of an Iceberg primitive"),
+        }
+    }
+
+    pub(crate) fn into_owned(self) -> Scalar {
+        match self {
+            Self::Boolean(value) => Scalar::Boolean(value),
+            Self::Long(value) => Scalar::Long(value),
+            Self::Double(value) => Scalar::Double(value),
+            Self::Decimal(value) => Scalar::Decimal(value),
+            Self::Text(value) => Scalar::Text(value.into()),
+            Self::Bytes(value) => Scalar::Bytes(value.into()),
+        }
+    }
+}
+
+impl Scalar {
+    /// Iceberg's single-value serialization.
+    pub fn to_bytes(&self, of: &PrimitiveType) -> Vec<u8> {
+        let double = self.as_double().unwrap_or_default();
+        match (self, of) {
+            (Self::Boolean(value), _) => vec![u8::from(*value)],
+            (Self::Long(value), PrimitiveType::Int | PrimitiveType::Date) => {
+                (*value as i32).to_le_bytes().into()
+            }
+            (Self::Long(value), _) => value.to_le_bytes().into(),
+            (Self::Double(_), PrimitiveType::Float) => (double as f32).to_le_bytes().into(),
+            (Self::Double(_), _) => double.to_le_bytes().into(),
+            (Self::Decimal(value), _) => {
+                let sign_bits =
+                    if *value < 0 { value.leading_ones() } else { value.leading_zeros() };
+                value.to_be_bytes()[(sign_bits as usize - 1) / 8..].into()
+            }
+            (Self::Text(value), _) => value.as_bytes().into(),
+            (Self::Bytes(value), _) => value.clone(),
+        }
+    }
+}
+
+/// Reads a big-endian two's complement number of up to 16 bytes.
+pub(crate) fn decimal_from_bytes(bytes: &[u8]) -> i128 {
+    let sign = if bytes.first().is_some_and(|byte| *byte >= 0x80) { -1 } else { 0 };
+    bytes.iter().fold(sign, |sum, byte| sum << 8 | i128::from(*byte))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decimals_take_the_fewest_bytes_that_keep_their_sign() {
+        let of = PrimitiveType::Decimal { precision: 9, scale: 2 };
+        for (value, bytes) in
+            [(0, &[0][..]), (127, &[127]), (128, &[0, 128]), (-128, &[128]), (-129, &[255, 127])]
+        {
+            assert_eq!(Scalar::Decimal(value).to_bytes(&of), bytes);
+            assert_eq!(decimal_from_bytes(bytes), value);
+        }
+    }
+
+    #[test]
+    fn doubles_sort_as_numbers() {
+        let values = [f64::NEG_INFINITY, -2.0, -1.0, -0.0, 0.0, 1.5];
+        let scalars = values.map(<Scalar>::double);
+        assert!(scalars.is_sorted());
+        assert_eq!(scalars.map(|scalar| scalar.as_double().unwrap()), values);
+    }
+}

@@ -1,0 +1,105 @@
+//! Growing a schema.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, Schema, StructType, Type};
+
+use crate::Result;
+
+/// Appends fields to the structs with the given ids (`None` is the top level), numbering them
+/// from `last_id + 1`.
+pub fn with_fields(
+    schema: &Schema,
+    last_id: i32,
+    additions: impl IntoIterator<Item = (Option<i32>, NestedFieldRef)>,
+) -> Result<Schema> {
+    let mut last_id = last_id;
+    let mut by_parent: HashMap<Option<i32>, Vec<NestedFieldRef>> = HashMap::new();
+    for (parent, field) in additions {
+        by_parent.entry(parent).or_default().push(numbered(&field, &mut last_id));
+    }
+    let mut fields: Vec<_> =
+        schema.as_struct().fields().iter().map(|field| extended(field, &mut by_parent)).collect();
+    fields.extend(by_parent.remove(&None).unwrap_or_default());
+    Ok(Schema::builder()
+        .with_fields(fields)
+        .with_identifier_field_ids(schema.identifier_field_ids())
+        .build()?)
+}
+
+fn numbered(field: &NestedField, last_id: &mut i32) -> NestedFieldRef {
+    *last_id += 1;
+    let id = *last_id;
+    Arc::new(NestedField { id, ..map_children(field, |child| numbered(child, last_id)) })
+}
+
+fn extended(
+    field: &NestedField,
+    by_parent: &mut HashMap<Option<i32>, Vec<NestedFieldRef>>,
+) -> NestedFieldRef {
+    let mut field = map_children(field, |child| extended(child, by_parent));
+    if let (Type::Struct(inner), Some(added)) =
+        (&mut *field.field_type, by_parent.remove(&Some(field.id)))
+    {
+        *inner = StructType::new([inner.fields(), &added].concat());
+    }
+    Arc::new(field)
+}
+
+fn map_children(
+    field: &NestedField,
+    mut change: impl FnMut(&NestedField) -> NestedFieldRef,
+) -> NestedField {
+    let field_type = match &*field.field_type {
+        Type::Struct(inner) => Type::Struct(StructType::new(
+            inner.fields().iter().map(|child| change(child)).collect(),
+        )),
+        Type::List(list) => Type::List(ListType::new(change(&list.element_field))),
+        Type::Map(map) => Type::Map(MapType::new(change(&map.key_field), change(&map.value_field))),
+        other => other.clone(),
+    };
+    NestedField { field_type: Box::new(field_type), ..field.clone() }
+}
+
+/// A struct's members, a list's element, or a map's key and value.
+pub fn children(of: &Type) -> Vec<&NestedFieldRef> {
+    match of {
+        Type::Struct(inner) => inner.fields().iter().collect(),
+        Type::List(list) => vec![&list.element_field],
+        Type::Map(map) => vec![&map.key_field, &map.value_field],
+        Type::Primitive(_) | Type::Variant(_) => Vec::new(),
+    }
+}
+
+/// The positions that lead to a field through structs alone.
+pub fn path_to(fields: &[NestedFieldRef], id: i32) -> Option<Vec<usize>> {
+    fields.iter().enumerate().find_map(|(index, field)| match &*field.field_type {
+        _ if field.id == id => Some(vec![index]),
+        Type::Struct(inner) => Some([vec![index], path_to(inner.fields(), id)?].concat()),
+        _ => None,
+    })
+}
+
+/// A type as `frazil.toml` spells it.
+pub fn type_name(of: &Type) -> String {
+    spell_type(of, &|primitive| primitive.to_string().replace(' ', ""), "list")
+}
+
+pub(crate) fn spell_type(
+    of: &Type,
+    primitive: &dyn Fn(&Type) -> String,
+    list_word: &str,
+) -> String {
+    let spell = |field: &NestedFieldRef| spell_type(&field.field_type, primitive, list_word);
+    match of {
+        Type::Struct(inner) => {
+            let members =
+                inner.fields().iter().map(|field| format!("{}:{}", field.name, spell(field)));
+            format!("struct<{}>", members.collect::<Vec<_>>().join(","))
+        }
+        Type::List(list) => format!("{list_word}<{}>", spell(&list.element_field)),
+        Type::Map(map) => format!("map<{},{}>", spell(&map.key_field), spell(&map.value_field)),
+        other => primitive(other),
+    }
+}

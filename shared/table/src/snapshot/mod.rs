@@ -1,0 +1,143 @@
+//! The one place where snapshots are made.
+
+mod layout;
+mod summary;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use iceberg::spec::*;
+use iceberg::{TableRequirement, TableUpdate};
+
+use crate::catalog::{Change, Outcome};
+use crate::manifest::{
+    DataFile, EncodedManifest, ManifestFile, Manifests, encode_entries, encode_list,
+};
+use crate::{Lake, PARALLEL_REQUESTS, Result, Table};
+
+pub struct NewSnapshot {
+    pub id: i64,
+    pub operation: Operation,
+    pub added: Vec<Arc<DataFile>>,
+    /// Files that are live in the base.
+    pub removed: Vec<Arc<DataFile>>,
+    /// The data sequence number of the added files, where it is not the snapshot's own. Rewritten
+    /// rows keep an older one, so that equality deletes made meanwhile still reach them.
+    pub sequence_number: Option<i64>,
+    /// Table properties to set in the same commit.
+    pub properties: HashMap<String, String>,
+}
+
+impl NewSnapshot {
+    pub fn new(lake: &Lake, operation: Operation) -> Self {
+        let id = (lake.host.random() >> 1) as i64;
+        Self {
+            id,
+            operation,
+            added: Vec::new(),
+            removed: Vec::new(),
+            sequence_number: None,
+            properties: HashMap::new(),
+        }
+    }
+
+    /// Commits only if the table's current snapshot is still that of `base`. Never rebases, and
+    /// whatever the outcome deletes no file.
+    pub async fn commit(self, lake: &Lake, base: &Table, manifests: &Manifests) -> Result<Outcome> {
+        let mut list = self.write_manifests(lake, base, manifests).await?;
+        let added_row_ids = assign_row_ids(base, &mut list);
+        let list_path =
+            format!("{}/snap-{}-{}.avro", base.metadata_folder(), self.id, lake.host.uuid());
+        let list = encode_list(base.metadata.format_version(), &self.list_header(base), &list)?;
+        lake.storage.put(&list_path, list.into()).await?;
+
+        let snapshot = Snapshot::builder()
+            .with_snapshot_id(self.id)
+            .with_parent_snapshot_id(base.metadata.current_snapshot_id())
+            .with_sequence_number(base.metadata.next_sequence_number())
+            // Another writer's clock may be ahead, and the log must stay in order.
+            .with_timestamp_ms(lake.host.now().max(base.metadata.last_updated_ms() + 1))
+            .with_manifest_list(list_path)
+            .with_summary(summary::summarise(&self, base))
+            .with_schema_id(base.metadata.current_schema_id());
+        let snapshot = match added_row_ids {
+            Some(count) => snapshot.with_row_range(base.metadata.next_row_id(), count).build(),
+            None => snapshot.build(),
+        };
+        lake.catalog.commit(base, self.into_change(base, snapshot)).await
+    }
+
+    async fn write_manifests(
+        &self,
+        lake: &Lake,
+        base: &Table,
+        manifests: &Manifests,
+    ) -> Result<Vec<ManifestFile>> {
+        let layout = layout::arrange(self, base, manifests).await?;
+        let write = async |entries: &[_]| {
+            let path = format!("{}/{}-m.avro", base.metadata_folder(), lake.host.uuid());
+            let EncodedManifest { bytes, listing } =
+                encode_entries(&base.metadata, self.id, path, entries)?;
+            lake.storage.put(&listing.path, bytes.into()).await.map(|()| listing)
+        };
+        let writes: Vec<_> = layout.new.iter().map(|entries| write(entries)).collect();
+        let mut list: Vec<_> =
+            stream::iter(writes).buffered(PARALLEL_REQUESTS).try_collect().await?;
+        list.extend(layout.kept);
+        Ok(list)
+    }
+
+    fn list_header(&self, base: &Table) -> Vec<(&'static str, String)> {
+        let metadata = &base.metadata;
+        let mut header = vec![
+            ("snapshot-id", self.id.to_string()),
+            (
+                "parent-snapshot-id",
+                metadata.current_snapshot_id().map_or("null".into(), |id| id.to_string()),
+            ),
+            ("sequence-number", metadata.next_sequence_number().to_string()),
+            ("format-version", (metadata.format_version() as u8).to_string()),
+        ];
+        if metadata.format_version() >= FormatVersion::V3 {
+            header.push(("first-row-id", metadata.next_row_id().to_string()));
+        }
+        header
+    }
+
+    fn into_change(self, base: &Table, snapshot: Snapshot) -> Change {
+        let retention = base.refs.get(MAIN_BRANCH).map(|main| main.retention.clone());
+        let reference = SnapshotReference::new(
+            self.id,
+            retention.unwrap_or(SnapshotRetention::branch(None, None, None)),
+        );
+        let mut change = Change::to(base);
+        change.requirements.push(TableRequirement::RefSnapshotIdMatch {
+            r#ref: MAIN_BRANCH.into(),
+            snapshot_id: base.metadata.current_snapshot_id(),
+        });
+        change.updates.push(TableUpdate::AddSnapshot { snapshot });
+        change
+            .updates
+            .push(TableUpdate::SetSnapshotRef { ref_name: MAIN_BRANCH.into(), reference });
+        if !self.properties.is_empty() {
+            change.updates.push(TableUpdate::SetProperties { updates: self.properties });
+        }
+        change
+    }
+}
+
+/// In format 3, gives a range of row ids to each data manifest without one, and counts them.
+fn assign_row_ids(base: &Table, list: &mut [ManifestFile]) -> Option<u64> {
+    (base.metadata.format_version() >= FormatVersion::V3).then(|| {
+        let mut assigned = 0;
+        for manifest in list
+            .iter_mut()
+            .filter(|manifest| !manifest.holds_deletes && manifest.first_row_id.is_none())
+        {
+            manifest.first_row_id = Some((base.metadata.next_row_id() + assigned) as i64);
+            assigned += manifest.rows.live();
+        }
+        assigned
+    })
+}

@@ -1,0 +1,121 @@
+//! One version of a table, as its catalog gave it.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use iceberg::spec::*;
+use serde::Deserialize;
+use uuid::Uuid;
+
+use crate::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub struct Table {
+    /// `namespace.table`
+    pub name: String,
+    pub metadata: TableMetadataRef,
+    /// Branches and tags, which `TableMetadata` keeps private.
+    pub refs: Arc<BTreeMap<String, SnapshotReference>>,
+    pub metadata_location: String,
+    /// What the catalog needs to make a commit conditional on this version.
+    pub(crate) token: Arc<str>,
+}
+
+impl Table {
+    pub(crate) fn parse(name: &str, json: &[u8], metadata_location: &str) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct Refs {
+            refs: Option<BTreeMap<String, SnapshotReference>>,
+        }
+        let unreadable =
+            |error| Error::Invalid(format!("the metadata of table {name} is unreadable: {error}"));
+        Ok(Self {
+            name: name.into(),
+            metadata: serde_json::from_slice(json).map_err(unreadable)?,
+            refs: serde_json::from_slice::<Refs>(json)
+                .map_err(unreadable)?
+                .refs
+                .unwrap_or_default()
+                .into(),
+            metadata_location: metadata_location.into(),
+            token: "".into(),
+        })
+    }
+
+    /// Refuses the tables that this release would write wrongly.
+    pub fn check_writable(&self) -> Result<()> {
+        let problem = if self.metadata.format_version() == FormatVersion::V1 {
+            "is in Iceberg format 1; set its `format-version` property to 2"
+        } else if self
+            .schema()
+            .field_id_to_fields()
+            .values()
+            .any(|field| field.field_type.is_variant())
+        {
+            "has a variant column, which Frazil cannot write"
+        } else if self.spec().fields().iter().any(|field| field.transform == Transform::Unknown) {
+            "has a partition transform that Frazil does not know"
+        } else if self.metadata.properties().contains_key("encryption.key-id") {
+            "uses Iceberg's table encryption, which Frazil cannot write"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Refused(format!("table {} {problem}", self.name)))
+    }
+
+    pub fn uuid(&self) -> Uuid {
+        self.metadata.uuid()
+    }
+
+    pub fn schema(&self) -> &SchemaRef {
+        self.metadata.current_schema()
+    }
+
+    pub fn spec(&self) -> &PartitionSpecRef {
+        self.metadata.default_partition_spec()
+    }
+
+    pub fn property(&self, key: &str) -> Option<&str> {
+        self.metadata.properties().get(key).map(String::as_str)
+    }
+
+    /// `None` also where the property does not parse.
+    pub fn parsed_property<T: FromStr>(&self, key: &str) -> Option<T> {
+        self.property(key)?.trim().to_lowercase().parse().ok()
+    }
+
+    /// A number in the current snapshot's summary.
+    pub fn total(&self, key: &str) -> Option<u64> {
+        match self.metadata.current_snapshot() {
+            Some(snapshot) => snapshot.summary().additional_properties.get(key)?.parse().ok(),
+            None => Some(0),
+        }
+    }
+
+    /// The current snapshot and its ancestors, newest first, as far as they have not expired.
+    pub fn ancestry(&self) -> impl Iterator<Item = &SnapshotRef> {
+        let parent =
+            |snapshot: &&SnapshotRef| self.metadata.snapshot_by_id(snapshot.parent_snapshot_id()?);
+        std::iter::successors(self.metadata.current_snapshot(), parent)
+    }
+
+    pub fn data_folder(&self) -> String {
+        folder(&self.metadata, "write.data.path", "data")
+    }
+
+    pub fn metadata_folder(&self) -> String {
+        metadata_folder(&self.metadata)
+    }
+}
+
+pub(crate) fn metadata_folder(metadata: &TableMetadata) -> String {
+    folder(metadata, "write.metadata.path", "metadata")
+}
+
+fn folder(metadata: &TableMetadata, property: &str, default: &str) -> String {
+    match metadata.properties().get(property) {
+        Some(path) => path.trim_end_matches('/').into(),
+        None => format!("{}/{default}", metadata.location().trim_end_matches('/')),
+    }
+}
