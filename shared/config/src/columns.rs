@@ -75,8 +75,13 @@ fn read_table(
     }
 }
 
+/// A column's full name as Iceberg spells it.
+pub(crate) fn column_name(text: &str) -> Result<String, String> {
+    Ok(split_path(text)?.join("."))
+}
+
 /// Splits at dots, except inside backticks.
-pub(crate) fn split_path(text: &str) -> Result<Vec<String>, String> {
+fn split_path(text: &str) -> Result<Vec<String>, String> {
     let (mut path, mut name, mut quoted) = (Vec::new(), String::new(), false);
     for c in text.trim().chars() {
         match c {

@@ -1,6 +1,7 @@
 //! `frazil.toml`, parsed once into checked types.
 
 mod columns;
+mod maintenance;
 mod partition;
 mod pipeline;
 mod problem;
@@ -9,6 +10,7 @@ mod services;
 
 use std::path::Path;
 
+pub use maintenance::Maintenance;
 pub use partition::PartitionTerm;
 pub use pipeline::{Misfits, Pipeline, Start};
 pub use problem::{ConfigError, Problem, nearest};

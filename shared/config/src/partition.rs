@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use iceberg::spec::{NestedFieldRef, Transform, Type};
 
-use crate::columns::split_path;
+use crate::columns::column_name;
 use crate::section::Section;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -74,8 +74,7 @@ impl FromStr for PartitionTerm {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let term =
-            |transform, column: &str| Ok(Self { transform, column: split_path(column)?.join(".") });
+        let term = |transform, column: &str| Ok(Self { transform, column: column_name(column)? });
         let Some((function, rest)) = text.split_once('(').filter(|_| !text.starts_with('`')) else {
             return term(Transform::Identity, text);
         };

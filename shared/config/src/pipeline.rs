@@ -8,6 +8,7 @@ use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
 use iceberg::spec::{FormatVersion, NestedFieldRef};
 
 use crate::columns;
+use crate::maintenance::Maintenance;
 use crate::partition::PartitionTerm;
 use crate::section::Section;
 
@@ -27,7 +28,7 @@ pub struct Pipeline {
     pub max_columns: usize,
     pub misfits: Misfits,
     pub format_version: FormatVersion,
-    pub target_file_size: u64,
+    pub maintenance: Maintenance,
     pub start: Start,
     pub consumer_group: String,
     pub batch_size: usize,
@@ -118,9 +119,7 @@ impl Pipeline {
                 Some(3) => FormatVersion::V3,
                 _ => FormatVersion::V2,
             },
-            target_file_size: section
-                .size("target_file_size", MIB..=1024 * MIB)
-                .unwrap_or(128 * MIB),
+            maintenance: Maintenance::read(section),
             start: read_start(section).unwrap_or(Start::Earliest),
             consumer_group: section
                 .text("consumer_group")

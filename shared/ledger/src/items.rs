@@ -31,9 +31,6 @@ pub struct WriteResult {
     pub rows: Vec<PendingFile>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dead_letters: Option<PendingFile>,
-    /// How many rows have rescued values.
-    #[serde(default)]
-    pub rescued: u64,
 }
 
 impl WriteResult {
@@ -98,4 +95,11 @@ pub enum Cause {
     ResultLost,
     CommitFailing,
     Backlog,
+}
+
+/// When maintenance last finished, and last looked for litter, in milliseconds since the epoch.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Upkeep {
+    pub ran_at: i64,
+    pub swept_at: i64,
 }

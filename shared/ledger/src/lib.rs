@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use frazil_table::Result;
 use futures::future::try_join_all;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
@@ -63,8 +64,8 @@ impl Ledger {
         Self { store, table: table.into() }
     }
 
-    fn control_key(&self) -> Key {
-        Key { group: format!("control/{}", self.table), name: "control".into() }
+    fn control_key(&self, name: &str) -> Key {
+        Key { group: format!("control/{}", self.table), name: name.into() }
     }
 
     fn result_group(&self, shard: u64) -> String {
@@ -83,7 +84,7 @@ impl Ledger {
         let keys: Vec<Key> = streams
             .iter()
             .map(|stream| cursor_key(table, stream))
-            .chain([self.control_key()])
+            .chain([self.control_key("control")])
             .collect();
         let mut items = self.store.get(&keys).await?;
         let control = items.pop().flatten().as_ref().map(versioned).transpose()?;
@@ -92,7 +93,7 @@ impl Ledger {
     }
 
     pub async fn control(&self) -> Result<Option<Versioned<Control>>> {
-        Ok(self.read(Uuid::nil(), &[]).await?.control)
+        self.get(self.control_key("control")).await
     }
 
     pub async fn swap_control(
@@ -101,7 +102,34 @@ impl Ledger {
         version: u64,
         control: &Control,
     ) -> Result<bool> {
-        let item = Item { key: self.control_key(), version, body: format::encode(control) };
+        self.swap(self.control_key("control"), expected, version, control).await
+    }
+
+    pub async fn upkeep(&self) -> Result<Option<Versioned<Upkeep>>> {
+        self.get(self.control_key("upkeep")).await
+    }
+
+    pub async fn swap_upkeep(
+        &self,
+        expected: Option<u64>,
+        version: u64,
+        upkeep: &Upkeep,
+    ) -> Result<bool> {
+        self.swap(self.control_key("upkeep"), expected, version, upkeep).await
+    }
+
+    async fn get<T: DeserializeOwned>(&self, key: Key) -> Result<Option<Versioned<T>>> {
+        self.store.get(&[key]).await?.pop().flatten().as_ref().map(versioned).transpose()
+    }
+
+    async fn swap(
+        &self,
+        key: Key,
+        expected: Option<u64>,
+        version: u64,
+        value: &impl Serialize,
+    ) -> Result<bool> {
+        let item = Item { key, version, body: format::encode(value) };
         self.store.put_all(vec![Put { item, expected }]).await
     }
 

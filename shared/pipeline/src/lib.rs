@@ -1,1 +1,92 @@
+//! The protocol: ingest, commit and maintenance, for the Lambda functions and the CLI alike.
+//!
+//! `docs/architecture.md` gives the argument for why each record lands once.
 
+pub mod batch;
+mod columns;
+pub mod commit;
+mod committed;
+mod connect;
+mod deadline;
+mod deployment;
+mod error;
+pub mod event;
+mod evolve;
+pub mod ingest;
+pub mod lines;
+pub mod maintenance;
+pub mod status;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use frazil_ledger::store::Store;
+use frazil_ledger::{Ledger, Progress};
+use frazil_table::{Lake, Table};
+
+use committed::Committed;
+pub use connect::connect_aws;
+pub use deadline::Deadline;
+pub use deployment::{Deployment, Reports};
+pub use error::{Error, Remedy, Result};
+
+/// One topic and its table. Any number of these may work on the same table at once.
+pub struct Pipeline {
+    pub config: frazil_config::Pipeline,
+    pub lake: Lake,
+    pub ledger: Ledger,
+    target: Mutex<Option<Arc<ingest::Target>>>,
+}
+
+impl Pipeline {
+    pub fn new(config: frazil_config::Pipeline, lake: Lake, store: Arc<dyn Store>) -> Self {
+        Self { ledger: Ledger::new(store, &config.table), config, lake, target: Mutex::default() }
+    }
+
+    pub async fn load_table(&self) -> Result<Option<Table>> {
+        Ok(self.lake.catalog.load(&self.config.table).await?)
+    }
+
+    /// By partition, all that is committed or pending of the topic's current generation.
+    pub async fn taken(&self) -> Result<BTreeMap<i32, Progress>> {
+        let read = async {
+            let Some(table) = self.load_table().await? else { return Ok(BTreeMap::new()) };
+            self.taken_by(&table, &Committed::read(&table)?).await
+        };
+        read.await.map_err(|error| self.blame(error))
+    }
+
+    async fn taken_by(
+        &self,
+        table: &Table,
+        committed: &Committed,
+    ) -> Result<BTreeMap<i32, Progress>> {
+        let cursors = self.ledger.cursors(table.uuid()).await?;
+        let streams = committed
+            .streams
+            .iter()
+            .chain(cursors.iter().map(|(stream, cursor)| (stream, &cursor.value.progress)));
+        let (topic, generation) = (&self.config.topic, committed.generation(&self.config.topic));
+        let mut taken: BTreeMap<i32, Progress> = BTreeMap::new();
+        for (stream, progress) in
+            streams.filter(|(stream, _)| stream.source == *topic && stream.generation == generation)
+        {
+            taken.entry(stream.partition).or_default().absorb(progress);
+        }
+        Ok(taken)
+    }
+
+    fn now(&self) -> i64 {
+        self.lake.host.now()
+    }
+
+    /// Names the pipeline and the table in an error.
+    fn blame(&self, error: Error) -> Error {
+        let frazil_config::Pipeline { name, table, .. } = &self.config;
+        error.within(if name == table {
+            format!("pipeline {name}")
+        } else {
+            format!("pipeline {name}, table {table}")
+        })
+    }
+}

@@ -5,11 +5,13 @@
 
 pub mod aws;
 pub mod catalog;
+pub mod deletes;
 mod error;
 mod host;
 pub mod manifest;
 pub mod parquet;
 pub mod partition;
+pub mod rewrite;
 mod scalar;
 pub mod schema;
 pub mod snapshot;
@@ -20,13 +22,26 @@ pub mod writer;
 
 use std::sync::Arc;
 
+use futures::{StreamExt, TryStreamExt, stream};
+
 pub use error::{Error, Result};
 pub use host::{Host, SystemHost};
 pub use scalar::Scalar;
 pub use table::Table;
 
 /// How many object requests one task has in flight.
-pub const PARALLEL_REQUESTS: usize = 16;
+const PARALLEL_REQUESTS: usize = 16;
+
+/// Runs requests a few at a time, and gives their results in order.
+pub fn in_parallel<T, E, F>(
+    requests: impl IntoIterator<Item = F>,
+) -> impl Future<Output = std::result::Result<Vec<T>, E>>
+where
+    F: Future<Output = std::result::Result<T, E>>,
+{
+    // Collected first, so that the future does not hold the caller's closures.
+    stream::iter(requests.into_iter().collect::<Vec<_>>()).buffered(PARALLEL_REQUESTS).try_collect()
+}
 
 /// Everything that work on a table touches.
 #[derive(Clone)]

@@ -8,10 +8,10 @@ use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, TimeUnit};
 use chrono::Datelike;
 use foldhash::HashMap;
-use iceberg::spec::{PartitionSpec, Schema, Transform};
+use iceberg::spec::{PartitionField, PartitionSpec, Schema, Transform};
 
 use crate::scalar::ScalarRef;
-use crate::{Error, Result, Scalar, schema};
+use crate::{Error, Result, Scalar, Table, schema};
 
 /// One value for each field of a partition spec.
 pub type Partition = Vec<Option<Scalar>>;
@@ -58,7 +58,7 @@ impl Partitioner {
 }
 
 /// A nested column, which is null also where a struct above it is.
-fn source(batch: &RecordBatch, path: &[usize]) -> (ArrayRef, Option<NullBuffer>) {
+pub(crate) fn source(batch: &RecordBatch, path: &[usize]) -> (ArrayRef, Option<NullBuffer>) {
     let mut array = batch.column(path[0]);
     let mut nulls = array.logical_nulls();
     for index in &path[1..] {
@@ -143,4 +143,31 @@ fn apply<'a>(transform: Transform, value: ScalarRef<'a>, of: &DataType) -> Scala
 
 pub(crate) fn first_chars(text: &str, count: usize) -> &str {
     text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end])
+}
+
+/// For people: `day=2026-01-05, region="eu"`.
+pub fn describe(table: &Table, spec_id: i32, partition: &Partition) -> String {
+    let fields = table.metadata.partition_spec_by_id(spec_id).map_or(&[][..], |spec| spec.fields());
+    let term = |(field, value): (&PartitionField, &Option<Scalar>)| {
+        let date = |days: i64| chrono::NaiveDate::from_epoch_days(days as i32).unwrap_or_default();
+        let value = match (field.transform, value) {
+            (_, None) => "null".into(),
+            (Transform::Year, Some(Scalar::Long(years))) => (1970 + years).to_string(),
+            (Transform::Month, Some(Scalar::Long(months))) => {
+                format!("{}-{:02}", 1970 + months.div_euclid(12), months.rem_euclid(12) + 1)
+            }
+            (Transform::Day, Some(Scalar::Long(days))) => date(*days).to_string(),
+            (Transform::Hour, Some(Scalar::Long(hours))) => {
+                format!("{}-{:02}", date(hours.div_euclid(24)), hours.rem_euclid(24))
+            }
+            (_, Some(Scalar::Long(number))) => number.to_string(),
+            (_, Some(Scalar::Text(text))) => format!("{text:?}"),
+            (_, Some(other)) => {
+                other.as_double().map_or(format!("{other:?}"), |number| number.to_string())
+            }
+        };
+        format!("{}={value}", field.name)
+    };
+    let terms: Vec<_> = fields.iter().zip(partition).map(term).collect();
+    if terms.is_empty() { "unpartitioned".into() } else { terms.join(", ") }
 }

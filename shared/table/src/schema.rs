@@ -81,6 +81,27 @@ pub fn path_to(fields: &[NestedFieldRef], id: i32) -> Option<Vec<usize>> {
     })
 }
 
+/// The fields with these ids, and the structs around them. All become optional, since a file may
+/// hold only some.
+pub fn keep_only(fields: &[NestedFieldRef], ids: &[i32]) -> Vec<NestedFieldRef> {
+    let kept = |field: &NestedFieldRef| {
+        let field_type = match &*field.field_type {
+            whole if ids.contains(&field.id) => whole.clone(),
+            Type::Struct(inner) => Some(keep_only(inner.fields(), ids))
+                .filter(|kept| !kept.is_empty())
+                .map(StructType::new)?
+                .into(),
+            _ => return None,
+        };
+        Some(Arc::new(NestedField {
+            field_type: field_type.into(),
+            required: false,
+            ..(**field).clone()
+        }))
+    };
+    fields.iter().filter_map(kept).collect()
+}
+
 /// A type as `frazil.toml` spells it.
 pub fn type_name(of: &Type) -> String {
     spell_type(of, &|primitive| primitive.to_string().replace(' ', ""), "list")

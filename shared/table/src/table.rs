@@ -8,6 +8,7 @@ use iceberg::spec::*;
 use serde::Deserialize;
 use uuid::Uuid;
 
+use crate::storage::Storage;
 use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
@@ -23,6 +24,20 @@ pub struct Table {
 }
 
 impl Table {
+    /// The version in a metadata file.
+    pub async fn read(storage: &dyn Storage, name: &str, location: &str) -> Result<Self> {
+        let stored = storage.get(location, None).await?;
+        if !location.ends_with(".gz.metadata.json") && !location.ends_with(".metadata.json.gz") {
+            return Self::parse(name, &stored, location);
+        }
+        let json = std::io::read_to_string(flate2::read::GzDecoder::new(&*stored));
+        Self::parse(
+            name,
+            json.map_err(|error| Error::Invalid(format!("{location}: {error}")))?.as_bytes(),
+            location,
+        )
+    }
+
     pub(crate) fn parse(name: &str, json: &[u8], metadata_location: &str) -> Result<Self> {
         #[derive(Deserialize)]
         struct Refs {
@@ -72,6 +87,14 @@ impl Table {
         self.metadata.current_schema()
     }
 
+    /// The current schema, or else the newest, that has all these fields.
+    pub fn newest_schema_with(&self, ids: &[i32]) -> Option<&SchemaRef> {
+        let has_all = |schema: &&SchemaRef| ids.iter().all(|id| schema.field_by_id(*id).is_some());
+        let older =
+            || self.metadata.schemas_iter().filter(has_all).max_by_key(|schema| schema.schema_id());
+        Some(self.schema()).filter(has_all).or_else(older)
+    }
+
     pub fn spec(&self) -> &PartitionSpecRef {
         self.metadata.default_partition_spec()
     }
@@ -95,9 +118,13 @@ impl Table {
 
     /// The current snapshot and its ancestors, newest first, as far as they have not expired.
     pub fn ancestry(&self) -> impl Iterator<Item = &SnapshotRef> {
+        self.metadata.current_snapshot_id().into_iter().flat_map(|id| self.ancestry_of(id))
+    }
+
+    pub fn ancestry_of(&self, snapshot_id: i64) -> impl Iterator<Item = &SnapshotRef> {
         let parent =
             |snapshot: &&SnapshotRef| self.metadata.snapshot_by_id(snapshot.parent_snapshot_id()?);
-        std::iter::successors(self.metadata.current_snapshot(), parent)
+        std::iter::successors(self.metadata.snapshot_by_id(snapshot_id), parent)
     }
 
     pub fn data_folder(&self) -> String {

@@ -5,18 +5,21 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_select::interleave::interleave_record_batch;
-use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::manifest::DataFile;
 use crate::parquet::{Describer, EncodedFile, FileFormat};
 use crate::partition::{Partition, Partitioner};
-use crate::{Lake, PARALLEL_REQUESTS, Result, Table};
+use crate::{Lake, Result, Table, in_parallel};
 
 /// Stores a file under a fresh name. Partition values stay out of it: they are records' text.
 pub async fn store(lake: &Lake, table: &Table, file: &EncodedFile) -> Result<String> {
-    let path = format!("{}/{}.parquet", table.data_folder(), lake.host.uuid());
+    let path = fresh_path(lake, table);
     lake.storage.put(&path, file.bytes.clone()).await?;
     Ok(path)
+}
+
+pub(crate) fn fresh_path(lake: &Lake, table: &Table) -> String {
+    format!("{}/{}.parquet", table.data_folder(), lake.host.uuid())
 }
 
 /// Writes files in a table's current schema, and describes them for its manifests.
@@ -33,17 +36,14 @@ impl<'a> TableWriter<'a> {
         Ok(Self { lake, table, format, describer: Describer::new(table) })
     }
 
-    pub async fn add(
+    async fn add(
         &self,
         file: EncodedFile,
         spec_id: i32,
         partition: Partition,
     ) -> Result<Arc<DataFile>> {
         let path = store(self.lake, self.table, &file).await?;
-        Ok(self
-            .describer
-            .describe(path, file.bytes.len() as u64, spec_id, partition, &file.footer)
-            .into())
+        Ok(self.describer.describe(path, file.size, spec_id, partition, &file.footer).into())
     }
 
     /// One file for each partition of the current spec that the rows fall in.
@@ -68,7 +68,6 @@ impl<'a> TableWriter<'a> {
             let file = self.format.encode(&interleave_record_batch(&sources, &rows)?)?;
             self.add(file, self.table.spec().spec_id(), partition).await
         };
-        let writes: Vec<_> = partitions.into_iter().map(write).collect();
-        stream::iter(writes).buffered(PARALLEL_REQUESTS).try_collect().await
+        in_parallel(partitions.into_iter().map(write)).await
     }
 }

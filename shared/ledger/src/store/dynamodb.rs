@@ -12,8 +12,7 @@ use aws_sdk_dynamodb::types::{
     WriteRequest,
 };
 use aws_types::SdkConfig;
-use frazil_table::{Error, PARALLEL_REQUESTS, Result, aws};
-use futures::{StreamExt, TryStreamExt, stream};
+use frazil_table::{Error, Result, aws, in_parallel};
 
 use super::{Item, Key, Page, Put, Store};
 
@@ -208,8 +207,8 @@ impl Store for DynamoDbStore {
     }
 
     async fn delete(&self, keys: Vec<Key>) -> Result<()> {
-        let batches: Vec<_> =
-            keys.chunks(MAX_BATCH_WRITES).map(|keys| self.delete_batch(keys)).collect();
-        stream::iter(batches).buffer_unordered(PARALLEL_REQUESTS).try_collect().await
+        in_parallel(keys.chunks(MAX_BATCH_WRITES).map(|keys| self.delete_batch(keys)))
+            .await
+            .map(drop)
     }
 }

@@ -1,7 +1,6 @@
 //! Catalogs that hold only the location of each table's metadata file, which the client writes.
 
 use std::collections::HashMap;
-use std::io::Read;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
@@ -11,7 +10,7 @@ use iceberg::spec::{Operation, Snapshot, SortOrder, Summary, TableMetadata, Tabl
 use super::{Catalog, Change, NewTable, Outcome, split_name};
 use crate::storage::Storage;
 use crate::table::metadata_folder;
-use crate::{Error, Host, Result, Table};
+use crate::{Host, Result, Table};
 
 #[derive(Debug, Clone)]
 pub struct Pointer {
@@ -61,13 +60,7 @@ impl PointerCatalog {
         if let Some(table) = seen.filter(|table| table.metadata_location == location) {
             return Ok(table);
         }
-        let mut json = Vec::from(self.storage.get(location, None).await?);
-        if location.ends_with(".gz.metadata.json") || location.ends_with(".metadata.json.gz") {
-            let packed = std::mem::take(&mut json);
-            let unpacked = flate2::read::GzDecoder::new(&*packed).read_to_end(&mut json);
-            unpacked.map_err(|error| Error::Invalid(format!("{location}: {error}")))?;
-        }
-        let table = Table::parse(name, &json, location)?;
+        let table = Table::read(&*self.storage, name, location).await?;
         self.remember(table.clone());
         Ok(table)
     }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use iceberg::spec::{FormatVersion, TableMetadata};
+use iceberg::spec::FormatVersion;
 
 use super::avro::schema::*;
 use super::avro::{Encoder, Value, read_container, write_container};
 use super::list::Counts;
 use super::tuple::{self, TupleType};
 use super::{Content, DataFile, Entry, ManifestFile, Metrics, Status};
-use crate::{Error, Result};
+use crate::{Error, Result, Table};
 
 pub(super) fn decode_entries(bytes: &[u8], manifest: &ManifestFile) -> Result<Vec<Entry>> {
     let mut next_row_id = manifest.first_row_id;
@@ -138,15 +138,16 @@ pub(crate) struct EncodedManifest {
 
 /// `entries` are at least one, of one spec, and all data or all deletes.
 pub(crate) fn encode_entries(
-    metadata: &TableMetadata,
+    table: &Table,
     snapshot_id: i64,
     path: String,
     entries: &[Entry],
 ) -> Result<EncodedManifest> {
     let (spec_id, holds_deletes) =
         (entries[0].file.spec_id, entries[0].file.content != Content::Data);
-    let (version, sequence_number) = (metadata.format_version(), metadata.next_sequence_number());
-    let tuple = TupleType::of(metadata, spec_id)?;
+    let (version, sequence_number) =
+        (table.metadata.format_version(), table.metadata.next_sequence_number());
+    let tuple = TupleType::of(table, spec_id)?;
     entries.iter().try_for_each(|entry| tuple.check(&entry.file.partition))?;
     let header = [
         ("schema", serde_json::to_string(tuple.schema)?),

@@ -12,7 +12,6 @@ mod tuple;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use futures::{StreamExt, TryStreamExt, stream};
 use iceberg::spec::Snapshot;
 
 pub(crate) use self::entries::{EncodedManifest, encode_entries};
@@ -22,7 +21,7 @@ pub use self::metrics::{ColumnMetrics, Metrics};
 pub(crate) use self::tuple::decimal_bytes;
 use crate::partition::Partition;
 use crate::storage::Storage;
-use crate::{Error, PARALLEL_REQUESTS, Result, Table};
+use crate::{Error, Result, Table, in_parallel};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Content {
@@ -51,6 +50,13 @@ pub struct DataFile {
     pub referenced_data_file: Option<String>,
     pub content_offset: Option<i64>,
     pub content_size: Option<i64>,
+}
+
+impl DataFile {
+    /// The path is not enough: one Puffin file holds many deletion vectors.
+    pub fn identity(&self) -> (&str, Option<i64>) {
+        (&self.path, self.content_offset)
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -110,8 +116,7 @@ impl Manifests {
 
     /// The entries of each manifest, in order.
     pub async fn entries_of(&self, manifests: &[ManifestFile]) -> Result<Vec<Arc<[Entry]>>> {
-        let reads: Vec<_> = manifests.iter().map(|manifest| self.entries(manifest)).collect();
-        stream::iter(reads).buffered(PARALLEL_REQUESTS).try_collect().await
+        in_parallel(manifests.iter().map(|manifest| self.entries(manifest))).await
     }
 
     /// Every data file and delete file of the current snapshot.

@@ -1,13 +1,13 @@
 //! Partition tuples in a manifest.
 
-use iceberg::spec::{PartitionSpec, PrimitiveType, SchemaRef, TableMetadata, Type};
+use iceberg::spec::{PartitionSpec, PrimitiveType, SchemaRef, Type};
 use itertools::Itertools;
 
 use super::avro::schema::{optional, record};
 use super::avro::{Encoder, Value};
 use super::list::FieldSummary;
 use crate::partition::Partition;
-use crate::{Error, Result, Scalar};
+use crate::{Error, Result, Scalar, Table};
 
 pub(super) struct TupleType<'a> {
     pub spec: &'a PartitionSpec,
@@ -17,16 +17,12 @@ pub(super) struct TupleType<'a> {
 }
 
 impl<'a> TupleType<'a> {
-    pub fn of(metadata: &'a TableMetadata, spec_id: i32) -> Result<Self> {
+    pub fn of(table: &'a Table, spec_id: i32) -> Result<Self> {
         let unusable =
             || Error::Invalid(format!("partition spec {spec_id} is missing, or fits no schema"));
-        let spec = metadata.partition_spec_by_id(spec_id).ok_or_else(unusable)?;
-        let older = metadata.schemas_iter().sorted_by_key(|schema| -schema.schema_id());
-        let mut schemas = std::iter::once(metadata.current_schema()).chain(older);
-        let has_sources = |schema: &&SchemaRef| {
-            spec.fields().iter().all(|field| schema.field_by_id(field.source_id).is_some())
-        };
-        let schema = schemas.find(has_sources).ok_or_else(unusable)?;
+        let spec = table.metadata.partition_spec_by_id(spec_id).ok_or_else(unusable)?;
+        let sources: Vec<_> = spec.fields().iter().map(|field| field.source_id).collect();
+        let schema = table.newest_schema_with(&sources).ok_or_else(unusable)?;
         let tuple = spec.partition_type(schema)?;
         let types =
             tuple.fields().iter().map(|field| field.field_type.as_primitive_type().cloned());

@@ -24,7 +24,7 @@ pub fn conform(batch: &RecordBatch, format: &FileFormat) -> Result<RecordBatch> 
     Ok(RecordBatch::try_new(format.arrow.clone(), columns)?)
 }
 
-pub(super) fn field_id(field: &Field) -> Result<i32> {
+pub(crate) fn field_id(field: &Field) -> Result<i32> {
     let id = field.metadata().get(PARQUET_FIELD_ID_META_KEY).and_then(|id| id.parse().ok());
     id.ok_or_else(|| {
         Error::Invalid(format!("the column `{}` has no field id in its file", field.name()))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use bytes::Bytes;
-use iceberg::spec::Schema;
+use iceberg::spec::{NestedFieldRef, Schema};
 use parquet::arrow::arrow_writer::{ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::file::metadata::ParquetMetaData;
@@ -41,10 +41,14 @@ impl FileFormat {
         })
     }
 
-    /// A file of one row group.
+    /// For reading some columns only.
+    pub fn of_fields(fields: Vec<NestedFieldRef>) -> Result<Self> {
+        Self::new(&Schema::builder().with_fields(fields).build()?.into(), &HashMap::new())
+    }
+
     pub fn encode(&self, rows: &RecordBatch) -> Result<EncodedFile> {
         let mut encoder = FileEncoder::new(self)?;
-        encoder.add_row_group(std::slice::from_ref(rows))?;
+        encoder.write(rows)?;
         encoder.finish()
     }
 }
@@ -65,10 +69,14 @@ pub struct FileEncoder {
     writer: SerializedFileWriter<Vec<u8>>,
     columns: ArrowRowGroupWriterFactory,
     schema: SchemaRef,
+    buffered: Vec<RecordBatch>,
+    buffered_memory: usize,
 }
 
 pub struct EncodedFile {
+    /// Those not taken before.
     pub bytes: Bytes,
+    pub size: u64,
     pub footer: ParquetMetaData,
     /// From the footer's first byte to the end of the file.
     pub footer_size: u64,
@@ -82,11 +90,28 @@ impl FileEncoder {
             format.properties.clone(),
         )?;
         let columns = ArrowRowGroupWriterFactory::new(&writer, format.arrow.clone());
-        Ok(Self { writer, columns, schema: format.arrow.clone() })
+        Ok(Self {
+            writer,
+            columns,
+            schema: format.arrow.clone(),
+            buffered: Vec::new(),
+            buffered_memory: 0,
+        })
+    }
+
+    pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+        self.buffered_memory += rows.get_array_memory_size();
+        self.buffered.extend((rows.num_rows() > 0).then(|| rows.clone()));
+        if self.buffered_memory >= 96 << 20 { self.close_row_group() } else { Ok(()) }
     }
 
     /// Encodes one column at a time, so that only its dictionary and compressor take memory.
-    pub fn add_row_group(&mut self, batches: &[RecordBatch]) -> Result<()> {
+    fn close_row_group(&mut self) -> Result<()> {
+        let batches = std::mem::take(&mut self.buffered);
+        self.buffered_memory = 0;
+        if batches.is_empty() {
+            return Ok(());
+        }
         let mut writers =
             self.columns.create_column_writers(self.writer.flushed_row_groups().len())?.into_iter();
         let mut row_group = self.writer.next_row_group()?;
@@ -102,14 +127,22 @@ impl FileEncoder {
         Ok(())
     }
 
-    pub fn size(&self) -> u64 {
-        self.writer.bytes_written() as u64
+    /// Hands over the bytes written since the last time, if there are at least `fewest`.
+    pub fn take_bytes(&mut self, fewest: usize) -> Option<Bytes> {
+        (self.writer.inner().len() >= fewest)
+            .then(|| std::mem::take(self.writer.inner_mut()).into())
     }
 
     pub fn finish(mut self) -> Result<EncodedFile> {
-        let data_size = self.size();
+        self.close_row_group()?;
+        let data_size = self.writer.bytes_written() as u64;
         let footer = self.writer.finish()?;
-        let bytes = Bytes::from(std::mem::take(self.writer.inner_mut()));
-        Ok(EncodedFile { footer_size: bytes.len() as u64 - data_size, bytes, footer })
+        let size = self.writer.bytes_written() as u64;
+        Ok(EncodedFile {
+            bytes: self.take_bytes(0).unwrap_or_default(),
+            size,
+            footer,
+            footer_size: size - data_size,
+        })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::NewSnapshot;
-use crate::manifest::{Content, DataFile, Entry, ManifestFile, Manifests, Status};
+use crate::manifest::{Content, Entry, ManifestFile, Manifests, Status};
 use crate::{Error, Result, Table};
 
 /// This many manifests of one size class are merged, so an entry is rewritten once a class.
@@ -24,13 +24,13 @@ pub(super) async fn arrange(
 ) -> Result<Layout> {
     let mut list = manifests.current_list(base).await?;
     list.retain(|manifest| manifest.files.live() > 0);
-    let mut removed: HashSet<_> = snapshot.removed.iter().map(|file| identity(file)).collect();
+    let mut removed: HashSet<_> = snapshot.removed.iter().map(|file| file.identity()).collect();
 
     let mut rewrite = due_for_merging(base, &list);
     if !removed.is_empty() {
         for (flag, entries) in rewrite.iter_mut().zip(manifests.entries_of(&list).await?) {
             *flag |= entries.iter().any(|entry| {
-                entry.status != Status::Deleted && removed.contains(&identity(&entry.file))
+                entry.status != Status::Deleted && removed.contains(&entry.file.identity())
             });
         }
     }
@@ -45,7 +45,7 @@ pub(super) async fn arrange(
         .filter(|entry| entry.status != Status::Deleted);
     let mut carried = Vec::new();
     for entry in live {
-        carried.push(match removed.remove(&identity(&entry.file)) {
+        carried.push(match removed.remove(&entry.file.identity()) {
             true => Entry { status: Status::Deleted, snapshot_id: snapshot.id, ..entry.clone() },
             false => Entry { status: Status::Existing, ..entry.clone() },
         });
@@ -65,11 +65,6 @@ pub(super) async fn arrange(
         file: file.clone(),
     });
     Ok(Layout { kept, new: into_manifests(added.chain(carried)) })
-}
-
-/// One Puffin file holds many deletion vectors.
-fn identity(file: &DataFile) -> (&str, Option<i64>) {
-    (&file.path, file.content_offset)
 }
 
 fn due_for_merging(base: &Table, list: &[ManifestFile]) -> Vec<bool> {

@@ -6,15 +6,14 @@ mod summary;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt, stream};
+use iceberg::TableUpdate;
 use iceberg::spec::*;
-use iceberg::{TableRequirement, TableUpdate};
 
 use crate::catalog::{Change, Outcome};
 use crate::manifest::{
     DataFile, EncodedManifest, ManifestFile, Manifests, encode_entries, encode_list,
 };
-use crate::{Lake, PARALLEL_REQUESTS, Result, Table};
+use crate::{Lake, Result, Table, in_parallel};
 
 pub struct NewSnapshot {
     pub id: i64,
@@ -77,13 +76,10 @@ impl NewSnapshot {
         let layout = layout::arrange(self, base, manifests).await?;
         let write = async |entries: &[_]| {
             let path = format!("{}/{}-m.avro", base.metadata_folder(), lake.host.uuid());
-            let EncodedManifest { bytes, listing } =
-                encode_entries(&base.metadata, self.id, path, entries)?;
+            let EncodedManifest { bytes, listing } = encode_entries(base, self.id, path, entries)?;
             lake.storage.put(&listing.path, bytes.into()).await.map(|()| listing)
         };
-        let writes: Vec<_> = layout.new.iter().map(|entries| write(entries)).collect();
-        let mut list: Vec<_> =
-            stream::iter(writes).buffered(PARALLEL_REQUESTS).try_collect().await?;
+        let mut list: Vec<_> = in_parallel(layout.new.iter().map(|entries| write(entries))).await?;
         list.extend(layout.kept);
         Ok(list)
     }
@@ -111,11 +107,7 @@ impl NewSnapshot {
             self.id,
             retention.unwrap_or(SnapshotRetention::branch(None, None, None)),
         );
-        let mut change = Change::to(base);
-        change.requirements.push(TableRequirement::RefSnapshotIdMatch {
-            r#ref: MAIN_BRANCH.into(),
-            snapshot_id: base.metadata.current_snapshot_id(),
-        });
+        let mut change = Change::on_snapshot_of(base);
         change.updates.push(TableUpdate::AddSnapshot { snapshot });
         change
             .updates

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use async_trait::async_trait;
 use bytes::Bytes;
 
-use super::Storage;
+use super::{Object, Storage, Upload};
 use crate::{Error, Result};
 
 pub struct LocalStorage;
@@ -58,11 +58,77 @@ impl Storage for LocalStorage {
     }
 
     async fn put(&self, url: &str, bytes: Bytes) -> Result<()> {
-        on_disk(url, move |path| {
-            let mut file = create_durably(&path, |path| File::create(path))?;
-            file.write_all(&bytes)?;
-            file.sync_data()
+        on_disk(url, move |path| append(create_durably(&path, |path| File::create(path))?, &bytes))
+            .await
+    }
+
+    async fn upload(&self, url: &str) -> Result<Box<dyn Upload>> {
+        on_disk(url, |path| create_durably(&path, |path| File::create(path))).await?;
+        Ok(Box::new(LocalUpload(url.into())))
+    }
+
+    /// The first page holds all.
+    async fn list(&self, folder: &str, after: Option<&str>) -> Result<Vec<Object>> {
+        if after.is_some() {
+            return Ok(Vec::new());
+        }
+        on_disk(folder, |path| {
+            let mut objects = Vec::new();
+            walk(&path, &mut objects).map(|()| objects)
         })
         .await
+    }
+
+    async fn delete(&self, urls: &[String]) -> Result<()> {
+        for url in urls {
+            on_disk(url, |path| unless_gone(fs::remove_file(path)).map(drop)).await?;
+        }
+        Ok(())
+    }
+}
+
+fn append(mut file: File, bytes: &[u8]) -> io::Result<()> {
+    file.write_all(bytes)?;
+    file.sync_data()
+}
+
+fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Follows no links, which could lead out of the folder.
+fn walk(folder: &Path, objects: &mut Vec<Object>) -> io::Result<()> {
+    for entry in unless_gone(fs::read_dir(folder))?.into_iter().flatten() {
+        let entry = entry?;
+        match unless_gone(entry.metadata())? {
+            Some(found) if found.is_dir() => walk(&entry.path(), objects)?,
+            Some(found) if found.is_file() => {
+                let modified =
+                    chrono::DateTime::<chrono::Utc>::from(found.modified()?).timestamp_millis();
+                objects.push(Object {
+                    url: format!("file://{}", entry.path().display()),
+                    size: found.len(),
+                    modified,
+                });
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+struct LocalUpload(String);
+
+#[async_trait]
+impl Upload for LocalUpload {
+    async fn add_part(&mut self, bytes: Bytes) -> Result<()> {
+        on_disk(&self.0, move |path| append(File::options().append(true).open(path)?, &bytes)).await
+    }
+
+    async fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
     }
 }

@@ -21,6 +21,46 @@ pub trait Storage: Send + Sync {
     async fn get(&self, url: &str, range: Option<Range<u64>>) -> Result<Bytes>;
 
     async fn put(&self, url: &str, bytes: Bytes) -> Result<()>;
+
+    /// Begins an object that is too large to hold in memory.
+    async fn upload(&self, url: &str) -> Result<Box<dyn Upload>>;
+
+    /// One page of the objects under a folder, at any depth. An empty page is the last; for the
+    /// next, pass the last URL of this one.
+    async fn list(&self, folder: &str, after: Option<&str>) -> Result<Vec<Object>>;
+
+    /// Up to [`MAX_DELETES`] objects of one folder, present or not.
+    async fn delete(&self, urls: &[String]) -> Result<()>;
+}
+
+pub const MAX_DELETES: usize = 1000;
+/// Every part of an upload but the last has at least this many bytes.
+pub const PART_BYTES: usize = 8 << 20;
+
+#[async_trait]
+pub trait Upload: Send {
+    async fn add_part(&mut self, bytes: Bytes) -> Result<()>;
+
+    async fn finish(self: Box<Self>) -> Result<()>;
+}
+
+#[derive(Debug, Clone)]
+pub struct Object {
+    pub url: String,
+    pub size: u64,
+    /// In milliseconds since the epoch.
+    pub modified: i64,
+}
+
+/// The same text for every spelling of one object's URL.
+pub fn canonical(url: &str) -> String {
+    match (s3::split(url), local::path(url)) {
+        (Some((bucket, key)), _) => format!("s3://{bucket}/{key}"),
+        (_, Some(path)) => {
+            format!("file://{}", path.components().collect::<std::path::PathBuf>().display())
+        }
+        _ => url.into(),
+    }
 }
 
 /// Chooses the storage by each URL's scheme.
@@ -50,5 +90,20 @@ impl Storage for ByScheme {
 
     async fn put(&self, url: &str, bytes: Bytes) -> Result<()> {
         self.storage(url)?.put(url, bytes).await
+    }
+
+    async fn upload(&self, url: &str) -> Result<Box<dyn Upload>> {
+        self.storage(url)?.upload(url).await
+    }
+
+    async fn list(&self, folder: &str, after: Option<&str>) -> Result<Vec<Object>> {
+        self.storage(folder)?.list(folder, after).await
+    }
+
+    async fn delete(&self, urls: &[String]) -> Result<()> {
+        match urls.first() {
+            Some(url) => self.storage(url)?.delete(urls).await,
+            None => Ok(()),
+        }
     }
 }

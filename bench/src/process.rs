@@ -1,0 +1,63 @@
+//! What a process has used, from Linux's `/proc`.
+
+use std::time::Duration;
+
+use tokio::process::Command;
+
+/// All threads, ended ones and waited-for children included, in steps of 10 ms.
+pub fn cpu_time(process_id: u32) -> Duration {
+    let stat = std::fs::read_to_string(format!("/proc/{process_id}/stat")).unwrap();
+    let ticks = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(4);
+    Duration::from_millis(10 * ticks.map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>())
+}
+
+/// In megabytes. `None` once the process has ended.
+pub fn peak_memory(process_id: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process_id}/status")).ok()?;
+    let kibibytes: f64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes * 1024.0 / 1e6)
+}
+
+pub struct Usage {
+    pub wall: Duration,
+    pub cpu: Duration,
+    pub peak_memory: f64,
+}
+
+/// Runs a command that must succeed.
+pub async fn measure(mut command: Command) -> Usage {
+    let started = std::time::Instant::now();
+    let child = command.spawn().unwrap();
+    let (id, mut peak) = (child.id().unwrap(), 0.0);
+    while let Some(so_far) = peak_memory(id) {
+        peak = so_far;
+        tokio::time::sleep(Duration::from_millis(2)).await;
+    }
+    // Read before the process is waited for, which removes it from /proc.
+    let usage = Usage { wall: started.elapsed(), cpu: cpu_time(id), peak_memory: peak };
+    frazil_tests::project::succeeded(child.wait_with_output().await.unwrap());
+    usage
+}
+
+pub fn print_header() {
+    println!(
+        "| Work | Records | Wall, ms | CPU, ms | Records per CPU-second | Peak memory, MB |\n|---|---|---|---|---|---|"
+    );
+}
+
+impl Usage {
+    pub fn print(&self, work: &str, records: usize) {
+        // Below this the clock's steps are too coarse for a rate.
+        let rate = if self.cpu.as_millis() >= 100 {
+            format!("{:.0}", records as f64 / self.cpu.as_secs_f64())
+        } else {
+            String::new()
+        };
+        println!(
+            "| {work} | {records} | {} | {} | {rate} | {:.0} |",
+            self.wall.as_millis(),
+            self.cpu.as_millis(),
+            self.peak_memory
+        );
+    }
+}

@@ -1,0 +1,142 @@
+//! The `frazil` command.
+
+mod demo;
+mod invoke;
+mod kafka;
+mod run;
+mod status;
+mod text;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use frazil_config::Config;
+use frazil_pipeline::Deployment;
+use tracing::Level;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Exactly-once ingestion from Kafka into Apache Iceberg.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// The pipeline file
+    #[arg(
+        short,
+        long,
+        global = true,
+        env = "FRAZIL_CONFIG",
+        default_value = "frazil.toml",
+        value_name = "FILE"
+    )]
+    config: PathBuf,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run generated events through a local pipeline; needs no service
+    Demo {
+        /// The folder for the demo's config and table
+        #[arg(long, default_value = "frazil-demo")]
+        dir: PathBuf,
+    },
+    #[command(flatten)]
+    Configured(Configured),
+}
+
+#[derive(Subcommand)]
+enum Configured {
+    /// Take Lambda Kafka events, or with --topic JSON Lines files, as pending results
+    Ingest {
+        /// Read JSON Lines files, plain or .gz, through this topic's pipeline
+        #[arg(long)]
+        topic: Option<String>,
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+    /// Append pending results to their tables
+    Commit(Selection),
+    /// Merge small files, apply retention, expire snapshots and remove unreferenced files
+    Compact {
+        #[command(flatten)]
+        selection: Selection,
+        /// Show the plan and change nothing
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Read Kafka, and ingest, commit and compact
+    Run(run::Options),
+    /// Show offsets, holes, pending results, freshness and the health of each table
+    Status {
+        #[command(flatten)]
+        selection: Selection,
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Args)]
+struct Selection {
+    /// Only the pipeline of this name, which by default is its table's
+    #[arg(short, long, value_name = "NAME")]
+    pipeline: Option<String>,
+}
+
+impl Selection {
+    fn name(&self) -> Option<&str> {
+        self.pipeline.as_deref()
+    }
+}
+
+impl Configured {
+    async fn execute(self, config: &Config) -> Result<()> {
+        let deployment = &Deployment::connect(config).await?;
+        match self {
+            Self::Ingest { topic, files } => {
+                invoke::ingest(deployment, topic.as_deref(), &files).await
+            }
+            Self::Commit(selection) => invoke::commit(deployment, selection.name()).await,
+            Self::Compact { selection, dry_run: false } => {
+                invoke::compact(deployment, selection.name()).await
+            }
+            Self::Compact { selection, dry_run: true } => {
+                invoke::show_plan(deployment, selection.name()).await
+            }
+            Self::Run(options) => run::run(config, deployment, options).await,
+            Self::Status { selection, json } => {
+                status::show(deployment, selection.name(), json).await
+            }
+        }
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    // librdkafka's errors come to us as events, and are reported from there.
+    let levels = Targets::new().with_target("frazil", Level::WARN);
+    let format = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .without_time()
+        .with_writer(std::io::stderr);
+    tracing_subscriber::registry().with(format).with(levels).init();
+
+    let result = match cli.command {
+        Command::Demo { dir } => demo::run(&dir).await,
+        Command::Configured(command) => {
+            async { command.execute(&Config::load(&cli.config)?).await }.await
+        }
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    format!("{error:#}").lines().for_each(|line| eprintln!("error: {line}"));
+    ExitCode::FAILURE
+}

@@ -1,0 +1,192 @@
+//! `frazil run`: reads Kafka itself, and does the work of all three functions.
+
+mod bounds;
+mod progress;
+mod reader;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use frazil_config::{Config, Kafka};
+use frazil_ledger::Cause;
+use frazil_pipeline::{Deadline, Deployment, Error, Pipeline, Remedy};
+use futures::future::join_all;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{Instant, sleep};
+
+use self::bounds::Position;
+use self::progress::Tally;
+use self::reader::Reader;
+use crate::invoke::describe_ingest;
+use crate::text::say;
+use crate::{Selection, kafka};
+
+const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(600);
+/// A run that has an end gives up on a failing service after this long. Any other never does.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Args)]
+pub struct Options {
+    #[command(flatten)]
+    selection: Selection,
+    /// Stop at the topic's present end, with everything committed
+    #[arg(long)]
+    until_end: bool,
+    /// Backfill from this offset or time, or "earliest"; safe beside the live pipeline
+    #[arg(long, value_name = "OFFSET|TIME")]
+    from: Option<Position>,
+    /// End the backfill with this offset, or before this time [default: the present end]
+    #[arg(long, requires = "from", value_name = "OFFSET|TIME")]
+    to: Option<Position>,
+    /// Backfill only this partition; may be repeated
+    #[arg(long, requires = "from", value_name = "NUMBER")]
+    partition: Vec<i32>,
+}
+
+impl Options {
+    fn has_end(&self) -> bool {
+        self.until_end || self.from.is_some()
+    }
+}
+
+/// What one pipeline's reader and its timers share.
+struct Job {
+    pipeline: Arc<Pipeline>,
+    options: Arc<Options>,
+    tally: Arc<Tally>,
+    stopping: Arc<AtomicBool>,
+}
+
+pub async fn run(config: &Config, deployment: &Deployment, options: Options) -> Result<()> {
+    let kafka = kafka::settings(config)?;
+    let pipelines = deployment.select(options.selection.name())?;
+    ensure!(options.from.is_none() || pipelines.len() == 1, "a backfill needs --pipeline");
+    let (options, stopping) = (Arc::new(options), Arc::new(AtomicBool::new(false)));
+    tokio::spawn(stop_on_signal(stopping.clone())?);
+
+    let job = |pipeline| {
+        Arc::new(Job {
+            pipeline,
+            options: options.clone(),
+            tally: Arc::default(),
+            stopping: stopping.clone(),
+        })
+    };
+    let jobs: Vec<_> = pipelines.into_iter().map(job).collect();
+    let line = progress::Line::start(jobs.iter().map(|job| job.tally.clone()).collect());
+    let outcomes =
+        join_all(jobs.iter().map(|job| job.clone().run(kafka.clone(), jobs.len() > 1))).await;
+    drop(line);
+
+    let mut failures = Vec::new();
+    for (job, outcome) in jobs.iter().zip(outcomes) {
+        match outcome {
+            Ok(()) => say!("{}: {}", job.pipeline.config.name, describe_ingest(job.tally.counts())),
+            Err(error) => failures.push(format!("{error:#}")),
+        }
+    }
+    ensure!(failures.is_empty(), failures.join("\n"));
+    Ok(())
+}
+
+fn stop_on_signal(stopping: Arc<AtomicBool>) -> Result<impl Future<Output = ()>> {
+    let (mut interrupt, mut terminate) =
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    Ok(async move {
+        loop {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            if stopping.swap(true, Ordering::Relaxed) {
+                std::process::exit(130);
+            }
+            eprintln!(
+                "\nCommitting what has been read. Press Ctrl-C again to quit at once; nothing is lost either way."
+            );
+        }
+    })
+}
+
+impl Job {
+    fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+
+    async fn run(self: Arc<Self>, kafka: Kafka, has_company: bool) -> Result<()> {
+        let outcome = self.clone().work(kafka).await;
+        if let (Err(error), true) = (&outcome, has_company) {
+            tracing::error!("{error:#}; the other pipelines go on");
+        }
+        outcome
+    }
+
+    async fn work(self: Arc<Self>, kafka: Kafka) -> Result<()> {
+        // This also lifts a stop whose cause has been mended.
+        self.commit().await?;
+        let mut timers = tokio::task::JoinSet::new();
+        timers.spawn(self.clone().commit_regularly());
+        if !self.options.has_end() {
+            timers.spawn(self.clone().maintain_regularly());
+        }
+        let (job, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        let read =
+            tokio::task::spawn_blocking(move || Reader::start(&job, &kafka, runtime)?.read())
+                .await?;
+        timers.shutdown().await;
+
+        let committed = self.commit().await;
+        read.and(committed.map_err(Into::into))?;
+        if self.options.until_end && !self.is_stopping() {
+            self.persevere(|| self.pipeline.maintain(Deadline::NONE)).await?;
+        }
+        Ok(())
+    }
+
+    async fn commit(&self) -> Result<(), Error> {
+        self.persevere(|| self.pipeline.commit(Deadline::NONE))
+            .await
+            .map(|report| self.tally.add_commit(report))
+    }
+
+    /// A commit that cannot succeed stops ingest, which then ends the run with the reason.
+    async fn commit_regularly(self: Arc<Self>) {
+        loop {
+            sleep(self.pipeline.config.commit_interval).await;
+            self.commit().await.unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
+    }
+
+    async fn maintain_regularly(self: Arc<Self>) {
+        loop {
+            sleep(MAINTENANCE_INTERVAL).await;
+            if let Err(error) = self.pipeline.maintain(Deadline::after(MAINTENANCE_INTERVAL)).await
+            {
+                tracing::warn!("{error}");
+            }
+        }
+    }
+
+    /// Waits out a failing service or a backlog.
+    async fn persevere<T, F: Future<Output = Result<T, Error>>>(
+        &self,
+        attempt: impl Fn() -> F,
+    ) -> Result<T, Error> {
+        let started = Instant::now();
+        loop {
+            let error = match attempt().await {
+                Err(error)
+                    if matches!(error.remedy, Remedy::Retry | Remedy::Resolve(Cause::Backlog)) =>
+                {
+                    error
+                }
+                outcome => return outcome,
+            };
+            if self.is_stopping() || (self.options.has_end() && started.elapsed() > PATIENCE) {
+                return Err(error);
+            }
+            tracing::warn!("{error}; trying again");
+            sleep(Duration::from_secs(1)).await;
+        }
+    }
+}

@@ -1,0 +1,346 @@
+//! Reads one pipeline's topic into batches, and hands each to ingest while the next fills.
+//!
+//! The ledger, not the consumer group, says where to read. The group only shares out partitions.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use frazil_config::{Kafka, Start};
+use frazil_ledger::{Progress, Spans};
+use frazil_pipeline::batch::Batch;
+use frazil_pipeline::ingest::Receipt;
+use frazil_pipeline::{Deadline, Error};
+use rdkafka::Message;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+
+use super::bounds::{Position, resume_at};
+use super::{Job, PATIENCE};
+use crate::kafka::{self, Topic};
+
+const TICK: Duration = Duration::from_millis(50);
+/// Once a batch has this many records, the clock is read only once in as many.
+const RECORDS_PER_TICK: usize = 512;
+/// Reading through fewer taken offsets than this is quicker than jumping over them.
+const WORTH_SKIPPING: i64 = 10_000;
+const RECHECK_INTERVAL: Duration = Duration::from_millis(500);
+const ENDLESS: i64 = i64::MAX;
+
+struct Assigned {
+    wanted: Range<i64>,
+    /// Kafka has nothing below this that has not gone into a batch.
+    next: i64,
+    /// Whether the end of `wanted` has been seen since reading began.
+    finished: bool,
+}
+
+pub(super) struct Reader<'a> {
+    job: &'a Arc<Job>,
+    topic: Arc<Topic>,
+    runtime: Handle,
+    /// For each partition, where this run has an end.
+    ends: BTreeMap<i32, i64>,
+    assigned: BTreeMap<i32, Assigned>,
+    batch: Batch,
+    batch_began: Instant,
+    in_flight: Option<JoinHandle<(Batch, Result<Receipt, Error>)>>,
+    /// Whether partitions have been assigned since the last revocation, be they none.
+    is_assigned: bool,
+    must_reposition: bool,
+    last_checked: Option<Instant>,
+    failing_since: Option<Instant>,
+}
+
+impl<'a> Reader<'a> {
+    pub fn start(job: &'a Arc<Job>, kafka: &Kafka, runtime: Handle) -> Result<Self> {
+        let (config, options) = (&job.pipeline.config, &job.options);
+        let topic = Arc::new(Topic::connect(kafka, &config.topic, &config.consumer_group)?);
+        let mut partitions = topic.partitions()?;
+        if !options.partition.is_empty() {
+            ensure!(
+                options.partition.iter().all(|asked| partitions.contains(asked)),
+                "{} has partitions 0-{}",
+                config.topic,
+                partitions.len() - 1
+            );
+            partitions.clone_from(&options.partition);
+        }
+        let extents = topic.extents(&partitions)?;
+        let end = options.to.map_or(Position::Named(Start::Latest), Position::after);
+        let mut reader = Self {
+            job,
+            ends: if options.has_end() { end.resolve(&topic, &extents)? } else { BTreeMap::new() },
+            topic,
+            runtime,
+            assigned: BTreeMap::new(),
+            batch: Batch::new(&config.topic, 0),
+            batch_began: Instant::now(),
+            in_flight: None,
+            is_assigned: false,
+            must_reposition: false,
+            last_checked: None,
+            failing_since: None,
+        };
+        if options.from.is_some() {
+            reader.assign(partitions)?;
+            return Ok(reader);
+        }
+        if config.start == Start::Latest && reader.taken()?.is_empty() {
+            // Recorded now, so that a restart does not skip what came in between.
+            extents
+                .iter()
+                .for_each(|(partition, extent)| _ = reader.batch.open(*partition, extent.end));
+            reader.flush()?;
+        }
+        reader.topic.join_group()?;
+        Ok(reader)
+    }
+
+    pub fn read(mut self) -> Result<()> {
+        while !self.job.is_stopping() {
+            self.fill()?;
+            let config = &self.job.pipeline.config;
+            if self.batch.is_full(config.batch_size)
+                || self.batch_began.elapsed() >= config.batch_window
+            {
+                self.dispatch()?;
+            } else if self.in_flight.as_ref().is_some_and(JoinHandle::is_finished) {
+                self.settle()?;
+            }
+            if std::mem::take(&mut self.must_reposition) && !self.assigned.is_empty() {
+                self.assign(self.assigned.keys().copied().collect())?;
+            }
+            let own_share_done =
+                self.is_assigned && self.assigned.values().all(|partition| partition.finished);
+            if self.job.options.has_end() && own_share_done && self.all_is_taken()? {
+                return Ok(());
+            }
+        }
+        self.flush()
+    }
+
+    fn fill(&mut self) -> Result<()> {
+        let topic = self.topic.clone();
+        for _ in 0..RECORDS_PER_TICK {
+            let polled = topic.poll(TICK);
+            if let Some(assignment) = topic.take_rebalance() {
+                return self.rebalance(assignment);
+            }
+            match polled {
+                Some(Ok(message)) => self.accept(&message),
+                Some(Err(KafkaError::PartitionEOF(partition))) => self.finish(partition),
+                Some(Err(error)) => return self.weather(error),
+                None => break,
+            }
+            self.failing_since = None;
+            if self.batch.is_full(self.job.pipeline.config.batch_size)
+                || self.batch.record_count() < RECORDS_PER_TICK
+            {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn accept(&mut self, message: &rdkafka::message::BorrowedMessage) {
+        let (number, offset) = (message.partition(), message.offset());
+        let Some(partition) =
+            self.assigned.get_mut(&number).filter(|partition| offset >= partition.next)
+        else {
+            return;
+        };
+        let end = partition.wanted.end;
+        if offset < end {
+            if self.batch.partitions.is_empty() {
+                self.batch_began = Instant::now();
+            }
+            self.batch.open(number, partition.next);
+            kafka::push(&mut self.batch, message);
+            partition.next = offset + 1;
+        }
+        if offset + 1 >= end {
+            self.finish(number);
+        }
+    }
+
+    /// Whatever lies between the last record and the end is a transaction marker or was aborted.
+    fn finish(&mut self, number: i32) {
+        let Some(partition) =
+            self.assigned.get_mut(&number).filter(|partition| partition.wanted.end != ENDLESS)
+        else {
+            return;
+        };
+        if partition.next < partition.wanted.end {
+            self.batch.open(number, partition.next).covers.end = partition.wanted.end;
+            partition.next = partition.wanted.end;
+        }
+        partition.finished = true;
+    }
+
+    fn weather(&mut self, error: KafkaError) -> Result<()> {
+        use RDKafkaErrorCode::*;
+        let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
+        let message = format!(
+            "reading {}: {error} {}",
+            self.job.pipeline.config.topic,
+            self.topic.last_error()
+        );
+        match error.rdkafka_error_code() {
+            Some(AutoOffsetReset) => self.must_reposition = true,
+            Some(TopicAuthorizationFailed | GroupAuthorizationFailed | Fatal) => bail!(message),
+            _ if self.job.options.has_end() && failing_for > PATIENCE => bail!(message),
+            _ => tracing::warn!("{message}"),
+        }
+        Ok(())
+    }
+
+    fn rebalance(&mut self, assignment: Option<Vec<i32>>) -> Result<()> {
+        self.flush()?;
+        self.assigned.clear();
+        self.is_assigned = false;
+        assignment.map_or(Ok(()), |partitions| self.assign(partitions))
+    }
+
+    fn assign(&mut self, partitions: Vec<i32>) -> Result<()> {
+        self.flush()?;
+        (self.is_assigned, self.must_reposition) = (true, false);
+        let control =
+            self.runtime.block_on(self.job.persevere(|| self.job.pipeline.check_running()))?;
+        let taken = self.taken()?;
+        let extents = self.topic.extents(&partitions)?;
+        self.assigned.clear();
+        for (number, wanted) in self.wanted(&extents, &taken)? {
+            let (extent, taken) =
+                (&extents[&number], taken.get(&number).cloned().unwrap_or_default());
+            self.check_extent(number, extent, &taken, control)?;
+            let next = resume_at(&wanted, &taken);
+            self.assigned.insert(number, Assigned { finished: next >= wanted.end, wanted, next });
+        }
+        self.topic.assign(self.assigned.iter().map(|(number, partition)| (*number, partition.next)))
+    }
+
+    fn wanted(
+        &self,
+        extents: &BTreeMap<i32, Range<i64>>,
+        taken: &BTreeMap<i32, Progress>,
+    ) -> Result<BTreeMap<i32, Range<i64>>> {
+        let (options, start) = (&self.job.options, self.job.pipeline.config.start);
+        let mut starts =
+            options.from.unwrap_or(Position::Named(start)).resolve(&self.topic, extents)?;
+        if options.from.is_none() && start == Start::Latest {
+            // "Latest" was fixed by the first run. A partition added since is wanted whole.
+            for (number, start) in &mut starts {
+                *start = taken
+                    .get(number)
+                    .and_then(|taken| taken.origin)
+                    .unwrap_or(0)
+                    .max(extents[number].start);
+            }
+        }
+        let end = |number| {
+            self.ends.get(&number).copied().unwrap_or(if options.has_end() { 0 } else { ENDLESS })
+        };
+        Ok(starts.into_iter().map(|(number, start)| (number, start..end(number))).collect())
+    }
+
+    fn check_extent(
+        &self,
+        number: i32,
+        extent: &Range<i64>,
+        taken: &Progress,
+        control: Option<u64>,
+    ) -> Result<()> {
+        let pipeline = &self.job.pipeline;
+        if let Some(end) = taken.spans.end().filter(|end| *end > extent.end)
+            && self.topic.is_shorter_than(number, end)?
+        {
+            let evidence = format!(
+                "partition {number} ends at offset {}, but offset {} was taken",
+                extent.end,
+                end - 1
+            );
+            return Err(self
+                .runtime
+                .block_on(pipeline.stop_for_new_topic(control, &evidence))
+                .into());
+        }
+        let lost =
+            Spans::from(taken.origin.unwrap_or(extent.start)..extent.start).without(&taken.spans);
+        if !lost.is_empty() {
+            tracing::warn!(
+                "{} partition {number}: Kafka no longer holds offsets {lost}, which were never taken",
+                pipeline.config.topic
+            );
+        }
+        Ok(())
+    }
+
+    fn taken(&self) -> Result<BTreeMap<i32, Progress>> {
+        Ok(self.runtime.block_on(self.job.persevere(|| self.job.pipeline.taken()))?)
+    }
+
+    /// Other members of the group may still be at work on their partitions.
+    fn all_is_taken(&mut self) -> Result<bool> {
+        self.flush()?;
+        if self.last_checked.is_some_and(|checked| checked.elapsed() < RECHECK_INTERVAL) {
+            return Ok(false);
+        }
+        self.last_checked = Some(Instant::now());
+        let taken = self.taken()?;
+        let extents = self.topic.extents(&Vec::from_iter(self.ends.keys().copied()))?;
+        let mut missing = self.wanted(&extents, &taken)?;
+        missing.retain(|number, wanted| {
+            taken.get(number).map_or(wanted.start, |taken| taken.spans.next_missing(wanted.start))
+                < wanted.end
+        });
+        self.must_reposition = missing.keys().any(|number| self.assigned.contains_key(number));
+        Ok(missing.is_empty())
+    }
+
+    fn dispatch(&mut self) -> Result<()> {
+        if self.batch.partitions.is_empty() {
+            return Ok(());
+        }
+        let config = &self.job.pipeline.config;
+        let spare = self.settle()?.unwrap_or_else(|| Batch::new(&config.topic, 0));
+        let (job, batch) = (self.job.clone(), std::mem::replace(&mut self.batch, spare));
+        self.in_flight = Some(self.runtime.spawn(async move {
+            let receipt = job.persevere(|| job.pipeline.ingest(&batch, Deadline::NONE)).await;
+            (batch, receipt)
+        }));
+        Ok(())
+    }
+
+    /// Waits for the batch in flight, and returns it emptied.
+    fn settle(&mut self) -> Result<Option<Batch>> {
+        let Some(in_flight) = self.in_flight.take() else { return Ok(None) };
+        let (mut batch, receipt) = self.runtime.block_on(in_flight)?;
+        let receipt = receipt?;
+        self.job.tally.add_ingest(receipt.counts);
+        for (number, taken) in &receipt.progress {
+            if let Some(partition) = self.assigned.get(number) {
+                // A hole behind the batch means that the ledger was lost with results pending.
+                let is_behind = taken.spans.next_missing(partition.wanted.start)
+                    < batch.partitions[number].covers.end;
+                self.must_reposition |= is_behind
+                    || resume_at(&partition.wanted, taken) > partition.next + WORTH_SKIPPING;
+            }
+        }
+        if self.job.options.from.is_none() {
+            self.topic.report_offsets(
+                batch.partitions.iter().map(|(number, of)| (*number, of.covers.end)),
+            );
+        }
+        batch.clear();
+        Ok(Some(batch))
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.dispatch()?;
+        self.settle().map(drop)
+    }
+}

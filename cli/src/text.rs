@@ -1,0 +1,37 @@
+//! Numbers and times for people to read.
+
+use std::time::Duration;
+
+/// Prints a line. A reader that has gone away, as `head` does, is no reason to stop half-way.
+macro_rules! say {
+    ($($line:tt)*) => {{
+        use std::io::Write;
+        _ = writeln!(std::io::stdout(), $($line)*);
+    }};
+}
+pub(crate) use say;
+
+/// `1,234,567`
+pub fn grouped(number: u64) -> String {
+    let digits = number.to_string();
+    let groups: Vec<_> = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect();
+    groups.join(",")
+}
+
+/// `1 row`, `1,200 rows`
+pub fn counted(number: impl TryInto<u64>, noun: &str) -> String {
+    let number = number.try_into().unwrap_or(0);
+    format!("{} {noun}{}", grouped(number), if number == 1 { "" } else { "s" })
+}
+
+pub fn bytes(size: u64) -> String {
+    bytesize::ByteSize(size).to_string()
+}
+
+/// For a time in milliseconds since the epoch.
+pub fn ago(time: Option<i64>) -> String {
+    let Some(time) = time else { return "never".into() };
+    let seconds = (chrono::Utc::now().timestamp_millis().saturating_sub(time) / 1000).max(0) as u64;
+    let exact = humantime::format_duration(Duration::from_secs(seconds)).to_string();
+    format!("{} ago", exact.split(' ').take(2).collect::<Vec<_>>().join(" "))
+}

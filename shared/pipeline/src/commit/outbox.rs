@@ -1,0 +1,118 @@
+//! Delivers dead letters to their table.
+//!
+//! Two tables cannot be committed to at once. So the main table's commit alone decides what
+//! became of each offset, and names the dead letters that it owes. Delivery repeats until it has
+//! succeeded, and the dead letter table records the last one so that none is made twice.
+
+use std::collections::BTreeMap;
+
+use arrow_array::{RecordBatch, new_null_array};
+use frazil_ledger::{PendingFile, format};
+use frazil_table::Table;
+use frazil_table::catalog::Change;
+use frazil_table::manifest::Manifests;
+use frazil_table::parquet::FileFormat;
+use frazil_table::snapshot::NewSnapshot;
+use frazil_table::writer::TableWriter;
+use iceberg::TableUpdate;
+use iceberg::spec::Operation;
+use serde::{Deserialize, Serialize};
+
+use crate::committed::{Committed, Head};
+use crate::deadline::{check_not_stale, require_committed};
+use crate::ingest::DEAD_LETTER_FORMAT;
+use crate::{Error, Pipeline, Remedy, Result, columns, evolve};
+
+#[derive(Serialize, Deserialize)]
+struct Delivered {
+    /// Of the main table's commit.
+    sequence_number: i64,
+}
+
+impl Pipeline {
+    /// Empties the main table's outbox, and says whether there was anything in it.
+    pub(crate) async fn deliver_outbox(&self, main: &Table, committed: &Committed) -> Result<bool> {
+        let Some(head @ Head { outbox: Some(file), .. }) = &committed.head else {
+            return Ok(false);
+        };
+        let delivery = self
+            .deliver(file, &format!("frazil.delivered.{}", main.uuid()), head.sequence_number)
+            .await;
+        delivery
+            .map_err(|error| error.within(format!("table {}", self.config.dead_letter_table())))?;
+
+        let mut change = Change::on_snapshot_of(main);
+        change.updates.push(TableUpdate::SetProperties {
+            updates: [Head { outbox: None, ..head.clone() }.property()].into(),
+        });
+        require_committed(self.lake.catalog.commit(main, change).await?)?;
+        Ok(true)
+    }
+
+    async fn deliver(
+        &self,
+        file: &PendingFile,
+        property: &str,
+        sequence_number: i64,
+    ) -> Result<()> {
+        let (lake, started) = (&self.lake, self.now());
+        let table = self.dead_letter_table().await?;
+        let last = table
+            .property(property)
+            .map(|text| format::decode::<Delivered>(property, text.as_bytes()))
+            .transpose()?;
+        if last.is_some_and(|last| last.sequence_number >= sequence_number) {
+            return Ok(());
+        }
+        let writer = TableWriter::new(lake, &table)?;
+        let batches = super::files::read(lake, file, &BTreeMap::new(), &DEAD_LETTER_FORMAT).await?;
+        let batches = batches
+            .iter()
+            .map(|rows| by_names(rows, &writer.format))
+            .collect::<Result<Vec<_>>>()?;
+        let mut snapshot = NewSnapshot::new(lake, Operation::Append);
+        snapshot.added = writer.regroup(&batches).await?;
+        snapshot.properties.insert(property.into(), format::encode(&Delivered { sequence_number }));
+        check_not_stale(&*lake.host, started)?;
+        require_committed(
+            snapshot.commit(lake, &table, &Manifests::new(lake.storage.clone())).await?,
+        )
+    }
+
+    /// Creates the table if there is none, and adds the columns that it lacks.
+    async fn dead_letter_table(&self) -> Result<Table> {
+        let (name, catalog) = (self.config.dead_letter_table(), &self.lake.catalog);
+        let outcome = match catalog.load(&name).await? {
+            None => {
+                let schema = (*DEAD_LETTER_FORMAT.schema).clone();
+                catalog
+                    .create(&name, evolve::new_table(schema, &[], self.config.format_version)?)
+                    .await?
+            }
+            Some(table) => {
+                table.check_writable()?;
+                let missing =
+                    evolve::missing_fields(table.schema(), &columns::dead_letter_fields())?;
+                let Some(outcome) = evolve::alter(&self.lake, &table, missing, None).await? else {
+                    return Ok(table);
+                };
+                outcome
+            }
+        };
+        require_committed(outcome)?;
+        catalog
+            .load(&name)
+            .await?
+            .ok_or_else(|| Error::new(Remedy::Retry, "the table has just been dropped"))
+    }
+}
+
+/// Ingest writes dead letters without knowing their table, and so without its field ids.
+fn by_names(rows: &RecordBatch, format: &FileFormat) -> Result<RecordBatch> {
+    let columns =
+        format.arrow.fields().iter().map(|field| match columns::by_name(rows, field.name()) {
+            Some(column) => arrow_cast::cast(column, field.data_type()),
+            None => Ok(new_null_array(field.data_type(), rows.num_rows())),
+        });
+    Ok(RecordBatch::try_new(format.arrow.clone(), columns.collect::<std::result::Result<_, _>>()?)?)
+}

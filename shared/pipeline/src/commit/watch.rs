@@ -1,0 +1,65 @@
+//! Stops ingest while commits cannot keep up with it, and lets it go on once they can.
+
+use std::time::Duration;
+
+use frazil_ledger::{Cause, Control, Stop};
+
+use super::Committer;
+use crate::deadline::{HOUR_MS, retrying};
+use crate::{Deadline, Remedy, Result};
+
+const MAX_BACKLOG_MS: i64 = HOUR_MS;
+/// Kept back from the deadline for setting the control item.
+const RESERVE: Duration = Duration::from_millis(500);
+
+impl Committer<'_> {
+    pub(super) async fn drain_and_watch(&mut self, deadline: Deadline) -> Result<()> {
+        let (ledger, host) = (&self.pipeline.ledger, &*self.pipeline.lake.host);
+        // Read first, so that a verdict which a reset has overtaken is not written.
+        let control = deadline.limit(retrying(host, async || Ok(ledger.control().await?))).await?;
+        let drained = self.drain(deadline.earlier_by(RESERVE)).await;
+
+        let (version, current) =
+            control.map_or((None, None), |control| (Some(control.version), control.value.stop));
+        let wanted = self.verdict(&drained, current.as_ref());
+        if wanted != current {
+            match &wanted {
+                Some(stop) => tracing::error!(
+                    table = self.pipeline.config.table,
+                    reason = stop.message,
+                    "stopping ingest"
+                ),
+                None => tracing::info!(table = self.pipeline.config.table, "ingest may go on"),
+            }
+            let swap = async {
+                Ok(ledger.swap_control(version, host.random(), &Control { stop: wanted }).await?)
+            };
+            let swapped = deadline.limit(swap).await;
+            return drained.and(swapped.map(|_| ()));
+        }
+        drained
+    }
+
+    fn verdict(&self, drained: &Result<()>, current: Option<&Stop>) -> Option<Stop> {
+        let now = self.pipeline.now();
+        let backlog = self.oldest_pending.is_some_and(|written| now - written > MAX_BACKLOG_MS);
+        let (cause, message) = match drained.as_ref().map_err(|error| (error.remedy, &error.message)) {
+            // Ingest found this one, and only a reset ends it.
+            _ if current.is_some_and(|stop| stop.cause == Cause::TopicReplaced) => return current.cloned(),
+            Err((Remedy::Resolve(cause), message)) => (cause, message.clone()),
+            Err((Remedy::Configure, message)) => (Cause::CommitFailing, format!("commits fail: {message}. It resumes once one succeeds")),
+            Err((Remedy::Repair, message)) => (
+                Cause::CommitFailing,
+                format!("commits fail: {message}. If a pending file is lost, run `frazil reset --rewind` to take its records from Kafka again"),
+            ),
+            Err((Remedy::Retry, _)) if current.is_some() => return current.cloned(),
+            _ if backlog => (Cause::Backlog, "results have been pending for over an hour. It resumes once `frazil commit` or the commit function catches up".into()),
+            _ => return None,
+        };
+        current.filter(|stop| stop.cause == cause).cloned().or(Some(Stop {
+            cause,
+            message,
+            since: now,
+        }))
+    }
+}

@@ -1,0 +1,112 @@
+//! What a table's properties say has been committed to it.
+//!
+//! Properties outlive snapshots, and Frazil changes these only in a commit that is conditional
+//! on the table's current snapshot.
+
+use std::collections::{BTreeMap, HashMap};
+
+use frazil_ledger::{Cause, PendingFile, Progress, StreamId, format};
+use frazil_table::Table;
+use frazil_table::snapshot::NewSnapshot;
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Remedy, Result};
+
+const STREAM_PREFIX: &str = "frazil.stream.";
+const HEAD: &str = "frazil.head";
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub(crate) struct Committed {
+    pub streams: BTreeMap<StreamId, Progress>,
+    /// `None` until Frazil's first commit.
+    pub head: Option<Head>,
+}
+
+/// Frazil's last commit of offsets.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Head {
+    pub snapshot_id: i64,
+    pub sequence_number: i64,
+    /// In milliseconds since the epoch.
+    pub time: i64,
+    /// Each topic's current generation, where it is not 0.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub generations: BTreeMap<String, i32>,
+    /// Dead letters that this table has accounted for, and that their own table may still lack.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outbox: Option<PendingFile>,
+}
+
+impl Head {
+    pub fn property(&self) -> (String, String) {
+        (HEAD.into(), format::encode(self))
+    }
+}
+
+impl Committed {
+    pub fn read(table: &Table) -> Result<Self> {
+        let mut committed = Self::default();
+        for (key, value) in table.metadata.properties() {
+            let what = || format!("the table property {key}");
+            if let Some(stream) = key.strip_prefix(STREAM_PREFIX) {
+                committed
+                    .streams
+                    .insert(stream.parse()?, format::decode(&what(), value.as_bytes())?);
+            } else if key == HEAD {
+                committed.head = Some(format::decode(&what(), value.as_bytes())?);
+            }
+        }
+        Ok(committed)
+    }
+
+    pub fn generation(&self, topic: &str) -> i32 {
+        self.head.as_ref().and_then(|head| head.generations.get(topic)).copied().unwrap_or(0)
+    }
+
+    /// The head that a snapshot about to be made on `base` will be.
+    pub fn next_head(&self, base: &Table, snapshot: &NewSnapshot, now: i64) -> Head {
+        Head {
+            snapshot_id: snapshot.id,
+            sequence_number: base.metadata.next_sequence_number(),
+            time: now,
+            generations: self.head.iter().flat_map(|head| head.generations.clone()).collect(),
+            outbox: None,
+        }
+    }
+
+    pub fn properties(
+        head: &Head,
+        streams: &BTreeMap<StreamId, Progress>,
+    ) -> HashMap<String, String> {
+        let streams = streams.iter().map(|(stream, progress)| {
+            (format!("{STREAM_PREFIX}{stream}"), format::encode(progress))
+        });
+        streams.chain([head.property()]).collect()
+    }
+
+    /// Properties do not follow a rollback, so they would claim rows that the table has lost.
+    pub fn is_rolled_back(&self, table: &Table) -> bool {
+        let Some(head) = &self.head else { return false };
+        if let Some(at_or_before) =
+            table.ancestry().find(|snapshot| snapshot.sequence_number() <= head.sequence_number)
+        {
+            return at_or_before.snapshot_id() != head.snapshot_id;
+        }
+        // All ancestors are newer. Either older ones expired, or history was begun anew.
+        let head_exists = table.metadata.snapshot_by_id(head.snapshot_id).is_some();
+        table
+            .ancestry()
+            .last()
+            .is_none_or(|oldest| oldest.parent_snapshot_id().is_none() && head_exists)
+    }
+
+    pub fn check_not_rolled_back(&self, table: &Table) -> Result<()> {
+        if self.is_rolled_back(table) {
+            let message = "the table was rolled back past Frazil's last commit, so it lacks rows whose offsets it \
+                           records. Run `frazil reset --rewind` to take them from Kafka again, or \
+                           `frazil reset --accept-loss` to go on without them";
+            return Err(Error::new(Remedy::Resolve(Cause::TableRolledBack), message));
+        }
+        Ok(())
+    }
+}

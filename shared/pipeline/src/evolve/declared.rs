@@ -1,0 +1,60 @@
+//! Holds declared columns against a table's.
+
+use frazil_decode::NewField;
+use frazil_table::schema::{children, type_name};
+use iceberg::spec::{NestedField, NestedFieldRef, Schema, Type};
+
+use crate::{Error, Result};
+
+/// The declared fields that the schema lacks. One that it has with another type is an error.
+pub(crate) fn missing_fields(
+    schema: &Schema,
+    declared: &[NestedFieldRef],
+) -> Result<Vec<NewField>> {
+    let mut missing = Vec::new();
+    compare_members(schema, None, schema.as_struct().fields(), declared, &mut missing)?;
+    Ok(missing)
+}
+
+fn compare_members(
+    schema: &Schema,
+    parent_id: Option<i32>,
+    existing: &[NestedFieldRef],
+    declared: &[NestedFieldRef],
+    missing: &mut Vec<NewField>,
+) -> Result<()> {
+    let by_name: std::collections::HashMap<_, _> =
+        existing.iter().map(|field| (field.name.to_lowercase(), field)).collect();
+    for field in declared {
+        match by_name.get(&field.name.to_lowercase()) {
+            Some(found) => compare(schema, found, field, missing)?,
+            None => missing.push(NewField { parent_id, field: field.clone() }),
+        }
+    }
+    Ok(())
+}
+
+fn compare(
+    schema: &Schema,
+    found: &NestedField,
+    declared: &NestedField,
+    missing: &mut Vec<NewField>,
+) -> Result<()> {
+    match (&*found.field_type, &*declared.field_type) {
+        (Type::Struct(existing), Type::Struct(wanted)) => {
+            compare_members(schema, Some(found.id), existing.fields(), wanted.fields(), missing)
+        }
+        (existing @ Type::List(_), wanted @ Type::List(_))
+        | (existing @ Type::Map(_), wanted @ Type::Map(_)) => children(existing)
+            .into_iter()
+            .zip(children(wanted))
+            .try_for_each(|(found, declared)| compare(schema, found, declared, missing)),
+        (existing, wanted) if existing == wanted => Ok(()),
+        (existing, wanted) => Err(Error::configure(format!(
+            "the column `{}` must be {}, but the table has it as {}; change `columns`, or alter or rename the table's column",
+            schema.name_by_field_id(found.id).unwrap_or(&found.name),
+            type_name(wanted),
+            type_name(existing),
+        ))),
+    }
+}

@@ -1,0 +1,94 @@
+//! Creating a table, and changing its schema and partitioning. Each change is a commit of its own.
+
+mod declared;
+mod spec;
+
+use std::collections::HashMap;
+
+use frazil_config::PartitionTerm;
+use frazil_decode::NewField;
+use frazil_table::catalog::{Change, NewTable, Outcome};
+use frazil_table::{Lake, Table, schema};
+use iceberg::spec::{
+    FormatVersion, NestedFieldRef, Schema, TableMetadataBuilder, UnboundPartitionSpec,
+};
+use iceberg::{TableRequirement, TableUpdate};
+
+pub(crate) use self::declared::missing_fields;
+pub(crate) use self::spec::{PARTITION_BY, describe, source_of};
+use crate::Result;
+
+/// A schema of these fields alone.
+pub(crate) fn schema_of(fields: Vec<NestedFieldRef>) -> Result<Schema> {
+    Ok(schema::with_fields(
+        &Schema::builder().build()?,
+        0,
+        fields.into_iter().map(|field| (None, field)),
+    )?)
+}
+
+pub(crate) fn grown(schema: &Schema, last_id: i32, fields: Vec<NewField>) -> Result<Schema> {
+    Ok(schema::with_fields(
+        schema,
+        last_id,
+        fields.into_iter().map(|new| (new.parent_id, new.field)),
+    )?)
+}
+
+/// The table is left unpartitioned while a term's column does not exist.
+pub(crate) fn new_table(
+    schema: Schema,
+    terms: &[PartitionTerm],
+    format_version: FormatVersion,
+) -> Result<NewTable> {
+    let mut properties = HashMap::from([("write.parquet.compression-codec".into(), "zstd".into())]);
+    let mut spec = UnboundPartitionSpec::builder();
+    if let Some(fields) = spec::fields(terms, &schema, None)? {
+        spec = spec.add_partition_fields(fields)?;
+        properties.insert(PARTITION_BY.into(), describe(terms));
+    }
+    Ok(NewTable { schema, spec: spec.build(), format_version, properties })
+}
+
+/// Adds the fields, and applies the terms if their columns exist by then. Returns `None` if that
+/// would change nothing.
+pub(crate) async fn alter(
+    lake: &Lake,
+    table: &Table,
+    fields: Vec<NewField>,
+    terms: Option<&[PartitionTerm]>,
+) -> Result<Option<Outcome>> {
+    let metadata = &table.metadata;
+    let mut change = Change::to(table);
+    change.requirements.extend([
+        TableRequirement::CurrentSchemaIdMatch { current_schema_id: metadata.current_schema_id() },
+        TableRequirement::LastAssignedFieldIdMatch {
+            last_assigned_field_id: metadata.last_column_id(),
+        },
+        TableRequirement::DefaultSpecIdMatch {
+            default_spec_id: metadata.default_partition_spec_id(),
+        },
+        TableRequirement::LastAssignedPartitionIdMatch {
+            last_assigned_partition_id: metadata.last_partition_id(),
+        },
+    ]);
+    let adds_fields = !fields.is_empty();
+    let schema = if adds_fields {
+        grown(table.schema(), metadata.last_column_id(), fields)?
+    } else {
+        (**table.schema()).clone()
+    };
+    if adds_fields {
+        change.updates.push(TableUpdate::AddSchema { schema: schema.clone() });
+        change
+            .updates
+            .push(TableUpdate::SetCurrentSchema { schema_id: TableMetadataBuilder::LAST_ADDED });
+    }
+    if let Some(terms) = terms {
+        change.updates.extend(spec::updates(terms, &schema, metadata)?);
+    }
+    if change.updates.is_empty() {
+        return Ok(None);
+    }
+    Ok(Some(lake.catalog.commit(table, change).await?))
+}

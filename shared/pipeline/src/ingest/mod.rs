@@ -1,0 +1,222 @@
+//! Ingest: writes a batch's new records as Parquet, and registers them in the ledger.
+//!
+//! Registering moves each stream's cursor on condition that it has not moved since it was read,
+//! so no two results of one ledger hold the same offset. Files that lose are never referenced.
+
+mod claim;
+mod files;
+mod rows;
+mod target;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use frazil_ledger::{Cause, Control, MAX_STREAMS, Progress, Reading, Stop, Versioned, WriteResult};
+use frazil_table::catalog::Outcome;
+use serde::Serialize;
+
+use self::claim::Stream;
+pub(crate) use self::files::write_pending;
+pub(crate) use self::rows::DEAD_LETTER_FORMAT;
+pub use self::rows::{RowWriter, Rows};
+pub(crate) use self::target::Target;
+use crate::batch::{Batch, PartitionRecords};
+use crate::deadline::{check_not_stale, require_committed, retrying};
+use crate::{Deadline, Error, Pipeline, Remedy, Result};
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct Ingested {
+    pub rows: u64,
+    /// Those of the rows that have rescued values.
+    pub rescued: u64,
+    pub dead_letters: u64,
+    /// Records that had been taken before.
+    pub duplicates: u64,
+}
+
+impl std::ops::AddAssign for Ingested {
+    fn add_assign(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.rescued += other.rescued;
+        self.dead_letters += other.dead_letters;
+        self.duplicates += other.duplicates;
+    }
+}
+
+pub struct Receipt {
+    pub counts: Ingested,
+    /// All that has been taken from each of the batch's partitions.
+    pub progress: BTreeMap<i32, Progress>,
+}
+
+/// Up to [`MAX_STREAMS`] partitions of a batch.
+type Group<'a> = [(i32, &'a PartitionRecords)];
+
+/// What one invocation holds on to between attempts.
+struct Invocation<'a> {
+    pipeline: &'a Pipeline,
+    batch: &'a Batch,
+    /// Records read before a reset must not be taken for the generation after it.
+    generation: std::sync::OnceLock<i32>,
+}
+
+impl Pipeline {
+    /// When this returns, every record of the batch is in a registered result or in the table.
+    pub async fn ingest(&self, batch: &Batch, deadline: Deadline) -> Result<Receipt> {
+        let invocation = Invocation { pipeline: self, batch, generation: Default::default() };
+        let mut receipt = Receipt { counts: Ingested::default(), progress: BTreeMap::new() };
+        let partitions: Vec<_> =
+            batch.partitions.iter().map(|(partition, records)| (*partition, records)).collect();
+        for group in partitions.chunks(MAX_STREAMS) {
+            let taken = deadline.limit(invocation.take_all(group, &mut receipt)).await;
+            taken.map_err(|error| self.blame(error.within(describe(batch, group))))?;
+        }
+        let counts = &mut receipt.counts;
+        counts.duplicates =
+            (batch.record_count() as u64).saturating_sub(counts.rows + counts.dead_letters);
+        Ok(receipt)
+    }
+}
+
+fn describe(batch: &Batch, group: &Group) -> String {
+    let (partition, first) = group[0];
+    let others =
+        if group.len() > 1 { format!(" and {} more", group.len() - 1) } else { String::new() };
+    match batch.input {
+        Some(_) => format!("from line {}", first.covers.start),
+        None => format!("partition {partition} from offset {}{others}", first.covers.start),
+    }
+}
+
+impl Invocation<'_> {
+    async fn take_all(&self, group: &Group<'_>, receipt: &mut Receipt) -> Result<()> {
+        loop {
+            let (streams, counts) =
+                retrying(&*self.pipeline.lake.host, || self.attempt(group)).await?;
+            receipt.counts += counts;
+            if streams.iter().all(Stream::is_done) {
+                receipt.progress.extend(
+                    streams.into_iter().map(|stream| (stream.id.partition, stream.cursor.progress)),
+                );
+                return Ok(());
+            }
+        }
+    }
+
+    /// Takes as many of the group's records as fit in memory, which is nearly always all.
+    async fn attempt<'a>(&self, group: &Group<'a>) -> Result<(Vec<Stream<'a>>, Ingested)> {
+        let pipeline = self.pipeline;
+        let (mut target, mut streams) = self.read_cursors(group).await?;
+        if streams.iter().all(Stream::is_done) {
+            return Ok((streams, Ingested::default()));
+        }
+        let started = pipeline.now();
+        let generation = streams[0].id.generation;
+        let rows = loop {
+            let rows = target.writer.decode(
+                self.batch,
+                generation,
+                streams.iter().flat_map(Stream::fresh),
+            )?;
+            match pipeline.evolve_for(&target, &rows).await? {
+                Some(evolved) => target = evolved,
+                None => break rows,
+            }
+        };
+
+        let (row_files, dead_letters) = files::write(&pipeline.lake, &target, &rows).await?;
+        let (id, source) = (pipeline.lake.host.random(), streams[0].id.source.clone());
+        let sequence =
+            streams.iter().map(|stream| stream.cursor.sequence + 1).fold(pipeline.now(), i64::max);
+        let advances = streams
+            .iter_mut()
+            .filter_map(|stream| stream.advance(self.batch, rows.stopped_at, sequence));
+        let (claims, changes): (Vec<_>, Vec<_>) = advances.unzip();
+        let result = WriteResult {
+            id,
+            sequence,
+            table: target.table.uuid(),
+            source,
+            generation,
+            claims,
+            rows: row_files,
+            dead_letters,
+        };
+        check_not_stale(&*pipeline.lake.host, started)?;
+        require_committed(Outcome::of(pipeline.ledger.register(&result, &changes).await)?)?;
+        Ok((streams, rows.counts))
+    }
+
+    async fn read_cursors<'a>(&self, group: &Group<'a>) -> Result<(Arc<Target>, Vec<Stream<'a>>)> {
+        let pipeline = self.pipeline;
+        let mut cached = pipeline.cached_target();
+        loop {
+            let was_cached = cached.is_some();
+            let target = match cached.take() {
+                Some(target) => target,
+                None => pipeline.load_target(self.batch).await?,
+            };
+            let ids: Vec<_> =
+                group.iter().map(|(partition, _)| target.stream(self.batch, *partition)).collect();
+            let Reading { control, cursors } =
+                pipeline.ledger.read(target.table.uuid(), &ids).await?;
+            // A reset changes the control item, and a missing cursor starts from the table.
+            if running(control)? != target.control_version
+                || (was_cached && cursors.contains(&None))
+            {
+                continue;
+            }
+            if *self.generation.get_or_init(|| ids[0].generation) != ids[0].generation {
+                return Err(Error::new(
+                    Remedy::Resolve(Cause::TopicReplaced),
+                    "the pipeline was reset while this batch was being taken",
+                ));
+            }
+            let streams =
+                itertools::izip!(ids, cursors, group).map(|(id, cursor, (_, records))| {
+                    Stream::new(id, cursor, &target.committed, records)
+                });
+            let streams: Vec<_> = streams.collect();
+            if let Some(evidence) =
+                streams.iter().find_map(|stream| stream.contradiction(self.batch))
+            {
+                return Err(pipeline.stop_for_new_topic(target.control_version, &evidence).await);
+            }
+            return Ok((target, streams));
+        }
+    }
+}
+
+fn running(control: Option<Versioned<Control>>) -> Result<Option<u64>> {
+    match control {
+        Some(Versioned { value: Control { stop: Some(stop) }, .. }) => Err(stopped(&stop)),
+        _ => Ok(control.map(|control| control.version)),
+    }
+}
+
+fn stopped(stop: &Stop) -> Error {
+    Error::new(Remedy::Resolve(stop.cause), format!("the pipeline is stopped: {}", stop.message))
+}
+
+impl Pipeline {
+    /// Fails if the pipeline is stopped, and else gives the control item's version.
+    pub async fn check_running(&self) -> Result<Option<u64>> {
+        running(self.ledger.control().await?)
+    }
+
+    /// Stops the other partitions too. If the control item has changed, a reset may have come first.
+    pub async fn stop_for_new_topic(&self, control_version: Option<u64>, evidence: &str) -> Error {
+        let message = format!(
+            "the topic {} was re-created, truncated or moved, so its offsets no longer mean what they did ({evidence}). \
+             Run `frazil reset --new-generation` to take it as a new topic; no row is erased",
+            self.config.topic
+        );
+        let stop = Stop { cause: Cause::TopicReplaced, message, since: self.now() };
+        let error = stopped(&stop);
+        let swap = self
+            .ledger
+            .swap_control(control_version, self.lake.host.random(), &Control { stop: Some(stop) })
+            .await;
+        Outcome::of(swap).map_err(Error::from).and_then(require_committed).err().unwrap_or(error)
+    }
+}

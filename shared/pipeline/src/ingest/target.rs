@@ -1,0 +1,179 @@
+//! The table that ingest writes for: cached between invocations, and created or grown on demand.
+
+use std::sync::Arc;
+
+use frazil_config::{PartitionTerm, nearest};
+use frazil_ledger::StreamId;
+use frazil_table::Table;
+use frazil_table::catalog::Outcome;
+use frazil_table::partition::Partitioner;
+use iceberg::spec::{NestedFieldRef, Schema, Transform};
+
+use super::rows::{RowWriter, Rows};
+use crate::batch::Batch;
+use crate::committed::Committed;
+use crate::deadline::{MINUTE_MS, require_committed};
+use crate::{Error, Pipeline, Remedy, Result, columns, evolve};
+
+const CACHE_MS: i64 = MINUTE_MS;
+
+pub(crate) struct Target {
+    pub table: Table,
+    pub committed: Committed,
+    pub writer: RowWriter,
+    pub partitioner: Partitioner,
+    /// That of the control item just before the table was loaded.
+    pub control_version: Option<u64>,
+    loaded_at: i64,
+}
+
+impl Target {
+    pub fn stream(&self, batch: &Batch, partition: i32) -> StreamId {
+        match &batch.input {
+            Some(hash) => StreamId { source: format!("input:{hash}"), generation: 0, partition },
+            None => StreamId {
+                source: batch.topic.clone(),
+                generation: self.committed.generation(&batch.topic),
+                partition,
+            },
+        }
+    }
+}
+
+impl Pipeline {
+    pub(super) fn cached_target(&self) -> Option<Arc<Target>> {
+        let cached = self.target.lock().expect("not poisoned").clone();
+        cached.filter(|target| (0..CACHE_MS).contains(&(self.now() - target.loaded_at)))
+    }
+
+    /// Creates the table for `batch` if there is none, and adds declared columns that it lacks.
+    pub(super) async fn load_target(&self, batch: &Batch) -> Result<Arc<Target>> {
+        let control_version = self.check_running().await?;
+        let mut table = match self.load_table().await? {
+            Some(table) => table,
+            None => self.reload_after(self.create_table(batch).await?).await?,
+        };
+        table.check_writable()?;
+        let missing = evolve::missing_fields(table.schema(), &self.wanted_fields(&table))?;
+        if let Some(outcome) = evolve::alter(&self.lake, &table, missing, None).await? {
+            table = self.reload_after(outcome).await?;
+        }
+        self.cache(table, control_version)
+    }
+
+    fn wanted_fields(&self, table: &Table) -> Vec<NestedFieldRef> {
+        let _ = table;
+        [self.config.columns.clone(), columns::own_fields()].concat()
+    }
+
+    async fn reload_after(&self, outcome: Outcome) -> Result<Table> {
+        *self.target.lock().expect("not poisoned") = None;
+        require_committed(outcome)?;
+        self.load_table()
+            .await?
+            .ok_or_else(|| Error::new(Remedy::Retry, "the table has just been dropped"))
+    }
+
+    fn cache(&self, table: Table, control_version: Option<u64>) -> Result<Arc<Target>> {
+        let all_specs = table.metadata.partition_specs_iter().flat_map(|spec| spec.fields());
+        let taken_names = all_specs.map(|field| field.name.clone()).collect();
+        let sources: Vec<_> = table
+            .spec()
+            .fields()
+            .iter()
+            .filter(|field| field.transform != Transform::Void)
+            .cloned()
+            .collect();
+        let target = Arc::new(Target {
+            committed: Committed::read(&table)?,
+            writer: RowWriter::new(
+                &self.config,
+                table.schema(),
+                table.metadata.properties(),
+                &sources,
+                taken_names,
+            )?,
+            partitioner: Partitioner::new(table.schema(), table.spec())?,
+            table,
+            control_version,
+            loaded_at: self.now(),
+        });
+        *self.target.lock().expect("not poisoned") = Some(target.clone());
+        Ok(target)
+    }
+
+    async fn create_table(&self, batch: &Batch) -> Result<Outcome> {
+        let by_day =
+            [PartitionTerm { transform: Transform::Day, column: columns::TIMESTAMP.into() }];
+        let terms = self.config.partition_by.as_deref().unwrap_or(&by_day);
+        let writer = RowWriter::for_new_table(&self.config, batch)?;
+        let table =
+            evolve::new_table((*writer.format.schema).clone(), terms, self.config.format_version)?;
+        if !table.properties.contains_key(evolve::PARTITION_BY) {
+            self.check_terms(terms, &table.schema, &writer.decode_all(batch)?)?;
+        }
+        Ok(self.lake.catalog.create(&self.config.table, table).await?)
+    }
+
+    /// Changes the table if the rows or `partition_by` call for it, and then returns the new one.
+    pub(super) async fn evolve_for(
+        &self,
+        target: &Target,
+        rows: &Rows,
+    ) -> Result<Option<Arc<Target>>> {
+        let table = &target.table;
+        let applied = table.property(evolve::PARTITION_BY);
+        let terms = self
+            .config
+            .partition_by
+            .as_deref()
+            .filter(|terms| applied != Some(&evolve::describe(terms)));
+        if rows.new_fields.is_empty() && terms.is_none() {
+            return Ok(None);
+        }
+        self.check_terms(terms.unwrap_or_default(), table.schema(), rows)?;
+        let Some(outcome) =
+            evolve::alter(&self.lake, table, rows.new_fields.clone(), terms).await?
+        else {
+            return Ok(None);
+        };
+        let evolved = self.reload_after(outcome).await?;
+        if evolved.uuid() != table.uuid() || evolved.metadata_location == table.metadata_location {
+            return Err(Error::new(
+                Remedy::Retry,
+                "the catalog does not show the change just made to the table",
+            ));
+        }
+        tracing::info!(table = table.name, new_fields = rows.new_fields.len(), "changed the table");
+        self.cache(evolved, target.control_version).map(Some)
+    }
+
+    /// A partition column that is null so far can wait for its type. One that records do not even
+    /// name is most likely misspelled.
+    fn check_terms(&self, terms: &[PartitionTerm], schema: &Schema, rows: &Rows) -> Result<()> {
+        for term in terms.iter().filter(|term| evolve::source_of(term, schema).is_none()) {
+            let column = term.column.to_lowercase();
+            let leads_to_it = |key: &String| {
+                column
+                    .strip_prefix(&key.to_lowercase())
+                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+            };
+            if rows.counts.rows > 0 && !rows.keys_seen.iter().any(leads_to_it) {
+                let Some(hint) = nearest(&column, rows.keys_seen.iter().map(String::as_str)) else {
+                    continue;
+                };
+                return Err(Error::configure(format!(
+                    "`partition_by` names `{}`, which neither the table nor these records have (the nearest is `{hint}`); \
+                     correct it, or declare the column in `columns`",
+                    term.column
+                )));
+            }
+            tracing::warn!(
+                table = self.config.table,
+                column = term.column,
+                "`partition_by` waits for this column's first value"
+            );
+        }
+        Ok(())
+    }
+}

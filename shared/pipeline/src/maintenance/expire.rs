@@ -1,0 +1,145 @@
+//! Snapshot expiry. It changes metadata only; the sweep removes the files later.
+
+use std::collections::HashSet;
+
+use frazil_table::Table;
+use frazil_table::catalog::Change;
+use iceberg::spec::{MAIN_BRANCH, SnapshotRef, SnapshotRetention};
+use iceberg::{TableRequirement, TableUpdate};
+
+use super::Maintainer;
+use crate::Result;
+use crate::deadline::{DAY_MS, HOUR_MS, require_committed};
+
+/// A snapshot stays for this long after the next one, so that readers of it can finish.
+const READER_GRACE_MS: i64 = HOUR_MS;
+const DEFAULT_MAX_AGE_MS: i64 = DAY_MS;
+const DEFAULT_MAX_SNAPSHOTS: usize = 500;
+
+#[derive(Clone, Copy)]
+struct Policy {
+    max_age_ms: i64,
+    fewest: usize,
+    most: usize,
+}
+
+impl Policy {
+    /// An age that someone chose is not cut short by the default count.
+    fn with(self, max_age_ms: Option<i64>, fewest: Option<usize>) -> Self {
+        Self {
+            max_age_ms: max_age_ms.unwrap_or(self.max_age_ms),
+            fewest: fewest.unwrap_or(self.fewest),
+            most: if max_age_ms.is_some() { usize::MAX } else { self.most },
+        }
+    }
+}
+
+impl Maintainer<'_> {
+    pub(super) fn expirable(&self, table: &Table) -> Vec<i64> {
+        if !allows_removal(table) {
+            return Vec::new();
+        }
+        let now = self.lake.host.now();
+        let max_age = self.config.keep_snapshots_for.map(|age| age.as_millis() as i64);
+        let mut policy =
+            Policy { max_age_ms: DEFAULT_MAX_AGE_MS, fewest: 1, most: DEFAULT_MAX_SNAPSHOTS }.with(
+                max_age.or(table.parsed_property("history.expire.max-snapshot-age-ms")),
+                table.parsed_property("history.expire.min-snapshots-to-keep"),
+            );
+        policy.most = self.config.max_snapshots.unwrap_or(policy.most);
+
+        let mut kept: HashSet<i64> = table.metadata.current_snapshot_id().into_iter().collect();
+        let mut on_a_branch = HashSet::new();
+        for (name, reference) in table.refs.iter() {
+            kept.insert(reference.snapshot_id);
+            if let SnapshotRetention::Branch {
+                min_snapshots_to_keep, max_snapshot_age_ms, ..
+            } = reference.retention
+            {
+                let policy = policy
+                    .with(max_snapshot_age_ms, min_snapshots_to_keep.map(|count| count as usize));
+                let policy = if name == MAIN_BRANCH {
+                    policy
+                } else {
+                    Policy { most: usize::MAX, ..policy }
+                };
+                let history: Vec<_> = table.ancestry_of(reference.snapshot_id).collect();
+                on_a_branch.extend(history.iter().map(|snapshot| snapshot.snapshot_id()));
+                kept.extend(retained(&history, policy, now));
+            }
+        }
+        // Snapshots on no branch were rolled back or are staged. They go by age alone.
+        let is_young = |snapshot: &SnapshotRef| {
+            now - snapshot.timestamp_ms() < policy.max_age_ms.max(READER_GRACE_MS)
+        };
+        let expirable = table.metadata.snapshots().filter(|snapshot| {
+            !kept.contains(&snapshot.snapshot_id())
+                && (on_a_branch.contains(&snapshot.snapshot_id()) || !is_young(snapshot))
+        });
+        let mut ids: Vec<_> = expirable.map(|snapshot| snapshot.snapshot_id()).collect();
+        ids.sort_unstable();
+        ids
+    }
+
+    /// Returns how many snapshots it removed.
+    pub(super) async fn expire(&self) -> Result<u64> {
+        let Some(table) = self.load().await? else { return Ok(0) };
+        let snapshot_ids = self.expirable(&table);
+        let count = snapshot_ids.len() as u64;
+        if count > 0 {
+            let mut change = Change::to(&table);
+            let unmoved =
+                table.refs.iter().map(|(name, reference)| TableRequirement::RefSnapshotIdMatch {
+                    r#ref: name.clone(),
+                    snapshot_id: Some(reference.snapshot_id),
+                });
+            change.requirements.extend(unmoved);
+            let statistics = snapshot_ids
+                .iter()
+                .copied()
+                .filter(|id| table.metadata.statistics_for_snapshot(*id).is_some());
+            change.updates.extend(
+                statistics.map(|snapshot_id| TableUpdate::RemoveStatistics { snapshot_id }),
+            );
+            let statistics = snapshot_ids
+                .iter()
+                .copied()
+                .filter(|id| table.metadata.partition_statistics_for_snapshot(*id).is_some());
+            change.updates.extend(
+                statistics
+                    .map(|snapshot_id| TableUpdate::RemovePartitionStatistics { snapshot_id }),
+            );
+            // One update each: servers before Iceberg 1.9 take no more.
+            change.updates.extend(
+                snapshot_ids
+                    .into_iter()
+                    .map(|id| TableUpdate::RemoveSnapshots { snapshot_ids: vec![id] }),
+            );
+            require_committed(self.lake.catalog.commit(&table, change).await?)?;
+        }
+        Ok(count)
+    }
+}
+
+/// `history` is a branch's, newest first.
+fn retained(history: &[&SnapshotRef], policy: Policy, now: i64) -> Vec<i64> {
+    let keeps = |(index, snapshot): &(usize, &&SnapshotRef)| {
+        let was_current_lately = index
+            .checked_sub(1)
+            .is_none_or(|next| now - history[next].timestamp_ms() < READER_GRACE_MS);
+        was_current_lately
+            || *index < policy.fewest
+            || (*index < policy.most && now - snapshot.timestamp_ms() < policy.max_age_ms)
+    };
+    history
+        .iter()
+        .enumerate()
+        .take_while(keeps)
+        .map(|(_, snapshot)| snapshot.snapshot_id())
+        .collect()
+}
+
+/// A table that shares files with another turns this off.
+pub(super) fn allows_removal(table: &Table) -> bool {
+    table.parsed_property("gc.enabled").unwrap_or(true)
+}

@@ -1,0 +1,148 @@
+//! Maintenance: compaction, retention, snapshot expiry and the removal of unreferenced files, for
+//! a pipeline's table and for its dead letters. Safe beside commits, and beside itself.
+
+mod compact;
+mod expire;
+mod plan;
+mod replace;
+mod retention;
+mod sweep;
+
+use frazil_ledger::{Ledger, Upkeep};
+use frazil_table::manifest::Manifests;
+use frazil_table::{Lake, Table};
+use serde::Serialize;
+
+pub use self::plan::{Plan, Task};
+use crate::committed::Committed;
+use crate::deadline::{HOUR_MS, retrying};
+use crate::{Deadline, Pipeline, Result, columns};
+
+/// A sweep reads every manifest and lists the folder, so it is not part of every run.
+const SWEEP_INTERVAL_MS: i64 = 6 * HOUR_MS;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct MaintenanceReport {
+    pub files_replaced: u64,
+    pub files_written: u64,
+    pub bytes_written: u64,
+    pub snapshots_expired: u64,
+    pub files_removed: u64,
+    /// The deadline came first; the next run goes on.
+    pub unfinished: bool,
+}
+
+/// What maintenance would do to one table now.
+pub struct Preview {
+    pub table: Table,
+    pub plan: Plan,
+    pub expirable_snapshots: usize,
+    pub litter: Vec<String>,
+}
+
+struct Maintainer<'a> {
+    name: String,
+    retain_by: &'a str,
+    config: &'a frazil_config::Maintenance,
+    lake: &'a Lake,
+    ledger: &'a Ledger,
+    manifests: Manifests,
+}
+
+impl Maintainer<'_> {
+    /// Leaves a rolled-back table alone, so that the evidence and the way back both last.
+    async fn load(&self) -> Result<Option<Table>> {
+        let Some(table) = self.lake.catalog.load(&self.name).await? else { return Ok(None) };
+        table.check_writable()?;
+        Committed::read(&table)?.check_not_rolled_back(&table)?;
+        Ok(Some(table))
+    }
+
+    /// Expiry comes first because it is quick, and compaction may take all the time there is.
+    async fn run(
+        &self,
+        sweep: bool,
+        deadline: Deadline,
+        report: &mut MaintenanceReport,
+    ) -> Result<()> {
+        let host = &*self.lake.host;
+        report.snapshots_expired += deadline.limit(retrying(host, || self.expire())).await?;
+        let swept = match sweep {
+            true => deadline.share(2).limit(retrying(host, || self.sweep())).await,
+            false => Ok(0),
+        };
+        self.compact(deadline, report).await?;
+        report.files_removed += swept?;
+        Ok(())
+    }
+}
+
+impl Pipeline {
+    fn maintainers(&self) -> [Maintainer<'_>; 2] {
+        let config = &self.config.maintenance;
+        let main =
+            (self.config.table.clone(), config.retain_by.as_deref().unwrap_or(columns::TIMESTAMP));
+        [(self.config.dead_letter_table(), columns::TIMESTAMP), main].map(|(name, retain_by)| {
+            Maintainer {
+                name,
+                retain_by,
+                config,
+                lake: &self.lake,
+                ledger: &self.ledger,
+                manifests: Manifests::new(self.lake.storage.clone()),
+            }
+        })
+    }
+
+    /// One invocation of the compact function.
+    pub async fn maintain(&self, deadline: Deadline) -> Result<MaintenanceReport> {
+        self.maintain_both(deadline).await.map_err(|error| self.blame(error))
+    }
+
+    async fn maintain_both(&self, deadline: Deadline) -> Result<MaintenanceReport> {
+        let now = self.now();
+        let last = deadline
+            .limit(retrying(&*self.lake.host, || async { Ok(self.ledger.upkeep().await?) }))
+            .await?;
+        let sweep = last
+            .as_ref()
+            .is_none_or(|last| !(0..SWEEP_INTERVAL_MS).contains(&(now - last.value.swept_at)));
+
+        let mut report = MaintenanceReport::default();
+        let [dead_letters, main] = self.maintainers();
+        let of_dead_letters = dead_letters.run(sweep, deadline.share(2), &mut report).await;
+        main.run(sweep, deadline, &mut report).await?;
+        of_dead_letters.map_err(|error| error.within(format!("table {}", dead_letters.name)))?;
+
+        let upkeep = Upkeep {
+            ran_at: now,
+            swept_at: last.as_ref().filter(|_| !sweep).map_or(now, |last| last.value.swept_at),
+        };
+        let record = self.ledger.swap_upkeep(
+            last.map(|last| last.version),
+            self.lake.host.random(),
+            &upkeep,
+        );
+        deadline.limit(async { Ok(record.await?) }).await?;
+        Ok(report)
+    }
+
+    /// Changes nothing.
+    pub async fn preview_maintenance(&self) -> Result<Vec<Preview>> {
+        let mut previews = Vec::new();
+        for maintainer in self.maintainers().into_iter().rev() {
+            let preview = async {
+                let Some(table) = maintainer.load().await? else { return Ok(None) };
+                let (plan, litter) = (maintainer.plan(&table).await?.0, maintainer.litter().await?);
+                Ok(Some(Preview {
+                    plan,
+                    expirable_snapshots: maintainer.expirable(&table).len(),
+                    litter,
+                    table,
+                }))
+            };
+            previews.extend(preview.await.map_err(|error| self.blame(error))?);
+        }
+        Ok(previews)
+    }
+}

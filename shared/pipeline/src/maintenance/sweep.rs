@@ -1,0 +1,132 @@
+//! Removes the files in a table's folder that nothing refers to: replaced files, old metadata,
+//! and what failed attempts left. It is the only code that deletes a file.
+//!
+//! No writer publishes a file that it wrote over an hour ago, nor a pending one older than twelve
+//! hours. So a file that is a day old, and was neither pending nor in the table, never will be.
+
+use std::collections::HashSet;
+
+use frazil_table::manifest::Status;
+use frazil_table::storage::{MAX_DELETES, Object, canonical};
+use frazil_table::{Error as TableError, Table, in_parallel};
+use iceberg::spec::SnapshotRef;
+
+use super::Maintainer;
+use super::expire::allows_removal;
+use crate::committed::Committed;
+use crate::deadline::DAY_MS;
+use crate::{Error, Result};
+
+const MIN_AGE_MS: i64 = DAY_MS;
+/// Every writer puts `table-uuid` near the start of a metadata file.
+const METADATA_HEAD_BYTES: u64 = 2048;
+/// How many manifests are held in memory at once.
+const MANIFESTS_AT_ONCE: usize = 64;
+
+impl Maintainer<'_> {
+    /// The files that may be removed.
+    pub(super) async fn litter(&self) -> Result<Vec<String>> {
+        let newest = self.lake.host.now() - MIN_AGE_MS;
+        // In this order: a result that is gone from the ledger is then sure to be in the table.
+        let pending = self.ledger.pending(usize::MAX).await?.results;
+        let Some(table) = self.load().await?.filter(allows_removal) else { return Ok(Vec::new()) };
+        let mut needed = self.referenced(&table).await?;
+        needed.extend(
+            pending.iter().flat_map(|result| result.files()).map(|file| canonical(&file.path)),
+        );
+
+        let location = canonical(table.metadata.location().trim_end_matches('/'));
+        let mut unreferenced: Vec<Object> = Vec::new();
+        let mut page = self.lake.storage.list(&location, None).await?;
+        while let Some(last) = page.last().map(|object| object.url.clone()) {
+            unreferenced.extend(
+                page.into_iter().filter(|object| !needed.contains(&canonical(&object.url))),
+            );
+            page = self.lake.storage.list(&location, Some(&last)).await?;
+        }
+        let metadata_files = unreferenced.iter().filter(|object| {
+            object.url.contains(".metadata.json") && !object.url.ends_with(".crc")
+        });
+        in_parallel(metadata_files.map(|object| self.check_own(&table, object))).await?;
+
+        let is_litter = |object: &Object| {
+            let inside = object.url.strip_prefix(&location).unwrap_or_default();
+            let name = inside.rsplit('/').next().unwrap_or_default();
+            let is_marker =
+                name.is_empty() || name.starts_with(['.', '_']) || name == "version-hint.text";
+            object.modified < newest
+                && !is_marker
+                && (inside.starts_with("/data/") || inside.starts_with("/metadata/"))
+        };
+        Ok(unreferenced.into_iter().filter(is_litter).map(|object| object.url).collect())
+    }
+
+    /// Returns how many files it removed.
+    pub(super) async fn sweep(&self) -> Result<u64> {
+        let litter = self.litter().await?;
+        in_parallel(litter.chunks(MAX_DELETES).map(|urls| self.lake.storage.delete(urls))).await?;
+        Ok(litter.len() as u64)
+    }
+
+    async fn referenced(&self, table: &Table) -> Result<HashSet<String>> {
+        let metadata = &table.metadata;
+        let outbox = Committed::read(table)?.head.and_then(|head| head.outbox);
+        let direct = [&*table.metadata_location]
+            .into_iter()
+            .chain(metadata.metadata_log().iter().map(|earlier| &*earlier.metadata_file))
+            .chain(metadata.statistics_iter().map(|file| &*file.statistics_path))
+            .chain(metadata.partition_statistics_iter().map(|file| &*file.statistics_path))
+            .chain(metadata.snapshots().map(|snapshot| snapshot.manifest_list()))
+            .chain(outbox.iter().map(|file| &*file.path));
+        let mut needed: HashSet<String> = direct.map(canonical).collect();
+
+        let mut snapshots: Vec<&SnapshotRef> = metadata.snapshots().collect();
+        snapshots.sort_by_key(|snapshot| snapshot.sequence_number());
+        let mut manifests = Vec::new();
+        for snapshots in snapshots.chunks(MANIFESTS_AT_ONCE) {
+            let lists =
+                in_parallel(snapshots.iter().map(|snapshot| self.manifests.list(snapshot))).await?;
+            manifests.extend(
+                lists
+                    .into_iter()
+                    .flatten()
+                    .filter(|manifest| needed.insert(canonical(&manifest.path))),
+            );
+        }
+        for manifests in manifests.chunks(MANIFESTS_AT_ONCE) {
+            let entries = frazil_table::manifest::Manifests::new(self.lake.storage.clone())
+                .entries_of(manifests)
+                .await?;
+            let live = entries
+                .iter()
+                .flat_map(|entries| entries.iter())
+                .filter(|entry| entry.status != Status::Deleted);
+            needed.extend(live.map(|entry| canonical(&entry.file.path)));
+        }
+        Ok(needed)
+    }
+
+    /// Another table's files look just like litter.
+    async fn check_own(&self, table: &Table, file: &Object) -> Result<()> {
+        let uuid = table.uuid().to_string();
+        let names_the_table = |json: &[u8]| String::from_utf8_lossy(json).contains(&uuid);
+        let head = self
+            .lake
+            .storage
+            .get(&file.url, Some(0..METADATA_HEAD_BYTES.min(file.size).max(1)))
+            .await;
+        if head.is_ok_and(|head| names_the_table(&head)) {
+            return Ok(());
+        }
+        match Table::read(&*self.lake.storage, &table.name, &file.url).await {
+            Ok(other) if other.uuid() != table.uuid() => Err(Error::configure(format!(
+                "no file was removed, because the table's folder also holds another table's metadata, {}. \
+                 Move that table away, or delete its files if it has been dropped",
+                file.url
+            ))),
+            // Gone by now, or cut short by a crash and so part of no table.
+            Ok(_) | Err(TableError::Missing(_) | TableError::Invalid(_)) => Ok(()),
+            Err(error) => Err(error.into()),
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! Merges data files into one, in bounded memory, leaving out deleted and expired rows.
+
+mod lineage;
+mod output;
+mod sort;
+
+use std::sync::Arc;
+
+use arrow_array::{BooleanArray, RecordBatch};
+use arrow_buffer::BooleanBuffer;
+use arrow_select::filter::filter_record_batch;
+use futures::{StreamExt, stream};
+
+use self::output::Output;
+use self::sort::Sorter;
+use crate::deletes::DeleteLoader;
+use crate::manifest::{DataFile, Entry};
+use crate::parquet::{Describer, FileFormat, FileReader, conform};
+use crate::scalar::ScalarRef;
+use crate::{Lake, Result, Scalar, Table, partition, schema};
+
+/// Small files are fetched this far ahead of the one being decoded.
+const FILES_AHEAD: usize = 8;
+
+#[derive(Debug, Clone)]
+pub struct Input {
+    pub entry: Entry,
+    pub deletes: Vec<Arc<DataFile>>,
+}
+
+/// Drops the rows whose value in a date or time column is below a bound.
+#[derive(Debug, Clone, Copy)]
+pub struct Cutoff {
+    pub field_id: i32,
+    pub bound: i64,
+}
+
+/// The inputs share a partition. `None` if none of their rows is left.
+pub async fn rewrite(
+    lake: &Lake,
+    table: &Table,
+    inputs: &[Input],
+    cutoff: Option<Cutoff>,
+) -> Result<Option<DataFile>> {
+    let format = FileFormat::new(&lineage::file_schema(table)?, table.metadata.properties())?;
+    let mut output = Output::new(lake, table, &format)?;
+    let mut sorter = Sorter::for_table(table, &format);
+    let mut loader = DeleteLoader::new(&lake.storage, table);
+
+    let opens = inputs.iter().map(|input| {
+        FileReader::open(&lake.storage, &input.entry.file.path, input.entry.file.size, None)
+    });
+    let mut readers =
+        stream::iter(opens.collect::<Vec<_>>()).buffered(FILES_AHEAD).zip(stream::iter(inputs));
+    while let Some((reader, input)) = readers.next().await {
+        let (mut reader, mut position) = (reader?, 0);
+        let filter = loader.filter(&input.entry.file, &input.deletes).await?;
+        while let Some(stored) = reader.next().await? {
+            let mut keep = filter.survivors(&stored, position)?;
+            let rows = lineage::fill(table, conform(&stored, &format)?, &input.entry, position)?;
+            position += rows.num_rows() as u64;
+            if let Some(cutoff) = cutoff {
+                keep = &keep & &cutoff.survivors(&rows, &format);
+            }
+            let rows = filter_record_batch(&rows, &BooleanArray::new(keep, None))?;
+            match &mut sorter {
+                Some(sorter) => sorter.push(rows)?,
+                None => output.push(rows).await?,
+            }
+        }
+        // Decoding is long work without a wait, and a deadline needs its turn.
+        tokio::task::yield_now().await;
+    }
+
+    let sort_order_id = sorter.is_some().then(|| table.metadata.default_sort_order_id());
+    if let Some(sorter) = sorter {
+        sorter.drain_into(&mut output).await?;
+    }
+    let like = &inputs[0].entry.file;
+    Ok(output.finish().await?.map(|(path, file)| DataFile {
+        sort_order_id,
+        ..Describer::new(table).describe(
+            path,
+            file.size,
+            like.spec_id,
+            like.partition.clone(),
+            &file.footer,
+        )
+    }))
+}
+
+impl Cutoff {
+    fn survivors(self, rows: &RecordBatch, format: &FileFormat) -> BooleanBuffer {
+        let path = schema::path_to(format.schema.as_struct().fields(), self.field_id)
+            .expect("a column of the current schema");
+        let (times, nulls) = partition::source(rows, &path);
+        let read = ScalarRef::reader(&times);
+        let survives = |row| {
+            nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+                || read(row) >= Scalar::Long(self.bound)
+        };
+        BooleanBuffer::collect_bool(rows.num_rows(), survives)
+    }
+}

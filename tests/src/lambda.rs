@@ -1,0 +1,91 @@
+//! Runs a function's real binary against Lambda's runtime API.
+
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::{Method, Request, Response};
+use serde_json::Value;
+use tokio::process::{Child, Command};
+use tokio::sync::{Mutex, mpsc};
+
+use crate::http::Server;
+use crate::project::Project;
+
+pub struct Function {
+    pub process: Child,
+    pub timeout: Duration,
+    events: mpsc::UnboundedSender<(Bytes, Duration)>,
+    replies: mpsc::UnboundedReceiver<Result<Value, Value>>,
+    _api: Server,
+}
+
+impl Function {
+    /// `name` is ingest, commit or compact. Its log is `<name>.log` in the project's folder.
+    pub async fn start(project: &Project, name: &str, environment: &[(&str, String)]) -> Self {
+        let ((events, queue), (report, replies)) =
+            (mpsc::unbounded_channel::<(Bytes, Duration)>(), mpsc::unbounded_channel());
+        let queue = Arc::new(Mutex::new(queue));
+        let api = Server::start(move |request: Request<Bytes>| {
+            let (queue, report) = (queue.clone(), report.clone());
+            async move {
+                if request.method() == Method::GET {
+                    let (event, timeout) = queue.lock().await.recv().await?;
+                    return Some(invocation(event, timeout));
+                }
+                let body = serde_json::from_slice(request.body()).unwrap();
+                report
+                    .send(if request.uri().path().ends_with("/response") {
+                        Ok(body)
+                    } else {
+                        Err(body)
+                    })
+                    .ok()?;
+                Response::builder().status(202).body(Bytes::new()).ok()
+            }
+        })
+        .await;
+        let log = std::fs::File::options()
+            .create(true)
+            .append(true)
+            .open(project.path(&format!("{name}.log")))
+            .unwrap();
+        let process = Command::new(crate::program(&format!("frazil-{name}")))
+            .current_dir(project.path(""))
+            .env("AWS_LAMBDA_RUNTIME_API", &api.address)
+            .envs([
+                ("AWS_LAMBDA_FUNCTION_NAME", name),
+                ("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", "1024"),
+                ("AWS_LAMBDA_FUNCTION_VERSION", "$LATEST"),
+            ])
+            .envs(environment.iter().cloned())
+            .stdin(Stdio::null())
+            .stdout(log)
+            .kill_on_drop(true)
+            .spawn()
+            .unwrap();
+        Self { process, timeout: Duration::from_secs(300), events, replies, _api: api }
+    }
+
+    /// The function's reply, or else its error, which is null if the process has ended.
+    pub async fn invoke(&mut self, event: impl Into<Bytes>) -> Result<Value, Value> {
+        self.events.send((event.into(), self.timeout)).unwrap();
+        tokio::select! {
+            reply = self.replies.recv() => reply.unwrap(),
+            _ = self.process.wait() => Err(Value::Null),
+        }
+    }
+}
+
+fn invocation(event: Bytes, timeout: Duration) -> Response<Bytes> {
+    Response::builder()
+        .header("lambda-runtime-aws-request-id", crate::unique_name())
+        .header("lambda-runtime-deadline-ms", (chrono::Utc::now() + timeout).timestamp_millis())
+        .header(
+            "lambda-runtime-invoked-function-arn",
+            "arn:aws:lambda:us-east-1:000000000000:function:frazil",
+        )
+        .body(event)
+        .unwrap()
+}

@@ -1,0 +1,247 @@
+//! A `frazil.toml` with one pipeline, in a folder of its own and with names of its own.
+
+use std::path::{Path, PathBuf};
+use std::process::{Output, Stdio};
+use std::sync::Arc;
+
+use aws_sdk_dynamodb::types::{
+    AttributeDefinition, BillingMode, KeySchemaElement, KeyType, ScalarAttributeType,
+};
+use frazil_config::Config;
+use frazil_pipeline::batch::Batch;
+use frazil_pipeline::commit::CommitReport;
+use frazil_pipeline::ingest::Ingested;
+use frazil_pipeline::maintenance::MaintenanceReport;
+use frazil_pipeline::{Deadline, Deployment, Pipeline, connect_aws, event};
+use frazil_table::Table;
+use serde_json::{Value, json};
+use tempfile::TempDir;
+use tokio::process::Command;
+
+use crate::engines::{ENGINES, Engine};
+use crate::{program, records, service, unique_name};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Setup {
+    /// The default: SQLite and local files.
+    Local,
+    /// Glue, S3 and DynamoDB.
+    Glue,
+    /// A REST catalog, S3 and DynamoDB.
+    Rest,
+}
+
+pub const SETUPS: [Setup; 3] = [Setup::Local, Setup::Glue, Setup::Rest];
+
+pub struct Project {
+    folder: TempDir,
+    pub setup: Setup,
+    /// Of the topic, the namespace and the DynamoDB table.
+    pub name: String,
+    pub table: String,
+    pub pipeline: Arc<Pipeline>,
+}
+
+impl Project {
+    pub async fn local(settings: &str) -> Self {
+        Self::new(Setup::Local, settings).await
+    }
+
+    /// `settings` are further lines of the `[[pipeline]]`.
+    pub async fn new(setup: Setup, settings: &str) -> Self {
+        let (folder, name) = (TempDir::new().unwrap(), unique_name());
+        if setup != Setup::Local {
+            create_ledger_table(&name).await;
+        }
+        let pipeline = configure(folder.path(), setup, &name, settings).await;
+        Self { folder, setup, table: format!("{name}.t"), name, pipeline }
+    }
+
+    /// As a new process would start after the file was edited.
+    pub async fn reconfigure(&mut self, settings: &str) {
+        self.pipeline = configure(self.folder.path(), self.setup, &self.name, settings).await;
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        std::fs::write(self.path(name), contents).unwrap();
+        name.into()
+    }
+
+    /// Through a Lambda event, as the function gets it.
+    pub async fn try_deliver(&self, batch: &Batch) -> frazil_pipeline::Result<Ingested> {
+        let batches = event::parse(&event::encode(batch))?;
+        Ok(self.pipeline.ingest(&batches[0], Deadline::NONE).await?.counts)
+    }
+
+    pub async fn deliver(&self, batch: &Batch) -> Ingested {
+        self.try_deliver(batch).await.unwrap()
+    }
+
+    pub async fn deliver_values(
+        &self,
+        first_offset: i64,
+        values: impl IntoIterator<Item = impl AsRef<[u8]>>,
+    ) -> Ingested {
+        self.deliver(&records::values(&self.name, first_offset, values)).await
+    }
+
+    pub async fn deliver_numbered(&self, offsets: impl IntoIterator<Item = i64>) -> Ingested {
+        self.deliver(&records::numbered(&self.name, offsets)).await
+    }
+
+    pub async fn commit(&self) -> CommitReport {
+        self.pipeline.commit(Deadline::NONE).await.unwrap()
+    }
+
+    pub async fn compact(&self) -> MaintenanceReport {
+        self.pipeline.maintain(Deadline::NONE).await.unwrap()
+    }
+
+    pub async fn load(&self) -> Table {
+        self.pipeline.load_table().await.unwrap().expect("the table exists")
+    }
+
+    /// The type of a column, as `frazil.toml` spells it.
+    pub async fn column_type(&self, name: &str) -> Option<String> {
+        Some(frazil_table::schema::type_name(
+            &self.load().await.schema().field_by_name(name)?.field_type,
+        ))
+    }
+
+    /// Loses every item, as when the ledger is deleted and made again.
+    pub async fn wipe_ledger(&self) {
+        if self.setup == Setup::Local {
+            let database = frazil_table::sqlite::Database::open(
+                &self.path("frazil-data/ledger.db"),
+                "DELETE FROM ledger",
+            );
+            return database.map(drop).unwrap();
+        }
+        let client = aws_sdk_dynamodb::Client::new(&connect_aws().await);
+        client.delete_table().table_name(&self.name).send().await.unwrap();
+        create_ledger_table(&self.name).await;
+    }
+
+    /// The `frazil` command, run in the project's folder.
+    pub fn command(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program("frazil"));
+        command
+            .args(arguments)
+            .current_dir(&self.folder)
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .kill_on_drop(true);
+        command
+    }
+
+    /// What a command that must succeed prints.
+    pub async fn frazil(&self, arguments: &[&str]) -> String {
+        succeeded(self.command(arguments).output().await.unwrap())
+    }
+
+    /// All that a command that must fail prints.
+    pub async fn frazil_fails(&self, arguments: &[&str]) -> String {
+        let output = self.command(arguments).output().await.unwrap();
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!(output.status.code(), Some(1), "frazil {arguments:?} printed: {printed}");
+        printed
+    }
+
+    pub async fn status(&self) -> Value {
+        serde_json::from_str::<Value>(&self.frazil(&["status", "--json"]).await).unwrap()["pipelines"][0].take()
+    }
+
+    /// How `read.py` finds a table of this project.
+    pub fn address(&self, table: &str) -> Value {
+        json!({"catalog": format!("{:?}", self.setup).to_lowercase(), "db": self.path("frazil-data/catalog.db"), "name": table})
+    }
+
+    /// The table is `t` in the query. Spark also takes statements on `{table}` and `{catalog}`.
+    pub fn query(&self, engine: Engine, sql: &str) -> Value {
+        engine.ask(&json!({"table": self.address(&self.table), "sql": sql})).into()
+    }
+
+    pub fn dead_letters(&self, engine: Engine, sql: &str) -> Value {
+        engine.ask(&json!({"table": self.address(&format!("{}_dead_letters", self.table)), "sql": sql})).into()
+    }
+
+    pub fn spark(&self, statement: &str) -> Value {
+        self.query(
+            Engine::Spark,
+            &statement.replace("{name}", &self.table).replace("{namespace}", &self.name),
+        )
+    }
+
+    #[track_caller]
+    pub fn assert_every_engine_reads(&self, sql: &str, expected: Value) {
+        for engine in ENGINES {
+            assert_eq!(self.query(engine, sql), expected, "{engine:?} on {:?}: {sql}", self.setup);
+        }
+    }
+
+    /// Holds if the table has this many rows, and no two from one position.
+    #[track_caller]
+    pub fn assert_rows_once(&self, rows: usize) {
+        let sql = "SELECT count(*) AS rows, count(DISTINCT (_kafka_generation, _kafka_partition, _kafka_offset)) AS positions FROM t";
+        assert_eq!(self.query(Engine::DuckDb, sql), json!([{"rows": rows, "positions": rows}]));
+    }
+}
+
+pub fn succeeded(output: Output) -> String {
+    assert!(
+        output.status.success(),
+        "{}: {}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
+    String::from_utf8(output.stdout).unwrap()
+}
+
+async fn configure(folder: &Path, setup: Setup, name: &str, settings: &str) -> Arc<Pipeline> {
+    let ledger = format!("[ledger]\ndynamodb_table = '{name}'");
+    let services = match setup {
+        Setup::Local => String::new(),
+        Setup::Glue => format!(
+            "[catalog]\ntype = 'glue'\nwarehouse = 's3://{}/glue'\n{ledger}",
+            service("FRAZIL_TEST_BUCKET")
+        ),
+        Setup::Rest => {
+            format!("[catalog]\ntype = 'rest'\nuri = '{}'\n{ledger}", service("FRAZIL_TEST_REST"))
+        }
+    };
+    let kafka = format!("[kafka]\nbootstrap_servers = '{}'", service("FRAZIL_TEST_KAFKA"));
+    let path = folder.join("frazil.toml");
+    std::fs::write(
+        &path,
+        format!(
+            "{services}\n{kafka}\n[[pipeline]]\ntopic = '{name}'\ntable = '{name}.t'\n{settings}\n"
+        ),
+    )
+    .unwrap();
+    let config = Config::load(&path).unwrap_or_else(|error| panic!("{error}"));
+    Deployment::connect(&config).await.unwrap().pipelines.remove(0)
+}
+
+pub async fn create_ledger_table(name: &str) {
+    service("AWS_ENDPOINT_URL_DYNAMODB");
+    let mut request =
+        aws_sdk_dynamodb::Client::new(&connect_aws().await).create_table().table_name(name);
+    for (key, role) in [("pk", KeyType::Hash), ("sk", KeyType::Range)] {
+        request = request
+            .attribute_definitions(
+                AttributeDefinition::builder()
+                    .attribute_name(key)
+                    .attribute_type(ScalarAttributeType::S)
+                    .build()
+                    .unwrap(),
+            )
+            .key_schema(
+                KeySchemaElement::builder().attribute_name(key).key_type(role).build().unwrap(),
+            );
+    }
+    request.billing_mode(BillingMode::PayPerRequest).send().await.unwrap();
+}

@@ -1,0 +1,68 @@
+//! Batches for tests.
+
+use std::ops::Range;
+
+use frazil_pipeline::batch::Batch;
+use frazil_pipeline::event;
+
+/// 2027-01-15T08:00:00Z. A record's timestamp is this plus its offset, in milliseconds.
+pub const EPOCH_MS: i64 = 1_800_000_000_000;
+pub const LAMBDA_PAYLOAD_BYTES: usize = 6 << 20;
+
+pub fn add(batch: &mut Batch, partition: i32, offset: i64, value: impl AsRef<[u8]>) {
+    let value = batch.store(value.as_ref());
+    batch.push(partition, offset, Some(EPOCH_MS + offset), None, Some(value));
+}
+
+/// Values at consecutive offsets of partition 0.
+pub fn values(
+    topic: &str,
+    first_offset: i64,
+    values: impl IntoIterator<Item = impl AsRef<[u8]>>,
+) -> Batch {
+    let mut batch = Batch::new(topic, 0);
+    (first_offset..).zip(values).for_each(|(offset, value)| add(&mut batch, 0, offset, value));
+    batch
+}
+
+/// `{"n":<offset>}` at each of these offsets of partition 0.
+pub fn numbered(topic: &str, offsets: impl IntoIterator<Item = i64>) -> Batch {
+    let mut batch = Batch::new(topic, 0);
+    offsets
+        .into_iter()
+        .for_each(|offset| add(&mut batch, 0, offset, format!(r#"{{"n":{offset}}}"#)));
+    batch
+}
+
+/// Lines dealt out over partitions as a producer would: line `i` goes to partition `i % partitions`.
+/// They repeat if there are too few.
+pub fn dealt(topic: &str, lines: &[String], partitions: i32, numbers: Range<usize>) -> Batch {
+    let mut batch = Batch::new(topic, 0);
+    for number in numbers {
+        add(
+            &mut batch,
+            number as i32 % partitions,
+            number as i64 / i64::from(partitions),
+            &lines[number % lines.len()],
+        );
+    }
+    batch
+}
+
+/// Consecutive events over six partitions, each as large as Lambda allows, with its record count.
+pub fn full_events<'a>(
+    topic: &'a str,
+    lines: &'a [String],
+) -> impl Iterator<Item = (Vec<u8>, usize)> + 'a {
+    let (mut first, mut count) = (0, 10_000);
+    std::iter::repeat_with(move || {
+        loop {
+            let event = event::encode(&dealt(topic, lines, 6, first..first + count));
+            if event.len() <= LAMBDA_PAYLOAD_BYTES {
+                first += count;
+                return (event, count);
+            }
+            count = (count * LAMBDA_PAYLOAD_BYTES / event.len()).min(count - 1);
+        }
+    })
+}
