@@ -87,7 +87,7 @@ fn compare(name: &str, events: &[(Vec<u8>, usize)]) {
                 });
         }
         stock_time += best_stock;
-        own_time += best_own.iter().sum();
+        own_time += best_own.iter().sum::<Duration>();
         stages.iter_mut().zip(best_own).for_each(|(total, time)| *total += time);
 
         let (stock, own) = (

@@ -3,6 +3,7 @@
 pub mod data;
 pub mod engines;
 pub mod http;
+pub mod json;
 pub mod kafka;
 pub mod lambda;
 pub mod project;

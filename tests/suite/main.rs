@@ -1,1 +1,13 @@
+//! Tests of the whole product, in one binary so that it is linked once. Run them with `tests/run`.
 
+mod end_to_end;
+mod events;
+mod existing_tables;
+mod json_parity;
+mod kafka_run;
+mod ledger;
+mod lines;
+mod parquet_files;
+mod partitioning;
+mod rebuild;
+mod values;

@@ -7,6 +7,8 @@ use arrow_schema::{DataType, TimeUnit};
 use iceberg::spec::PrimitiveType;
 use serde::{Deserialize, Serialize};
 
+use crate::partition::first_chars;
+
 /// Ints are held as longs and floats as doubles, so a value outlives its column's promotion.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -87,6 +89,33 @@ impl<'a> ScalarRef<'a> {
 }
 
 impl Scalar {
+    /// A lower bound of at most `length` characters or bytes.
+    pub(crate) fn floor(&self, length: usize) -> Self {
+        match self {
+            Self::Text(text) => Self::Text(first_chars(text, length).into()),
+            Self::Bytes(bytes) => Self::Bytes(bytes[..length.min(bytes.len())].into()),
+            other => other.clone(),
+        }
+    }
+
+    /// An upper bound likewise. A prefix sorts before the whole, so the last of its characters
+    /// that can be raised is.
+    pub(crate) fn ceiling(&self, length: usize) -> Option<Self> {
+        match self.floor(length) {
+            whole if whole == *self => Some(whole),
+            Self::Text(text) => text.char_indices().rev().find_map(|(at, last)| {
+                let next = (last..=char::MAX).nth(1)?;
+                Some(Self::Text(format!("{}{next}", &text[..at])))
+            }),
+            Self::Bytes(mut bytes) => {
+                bytes.truncate(bytes.iter().rposition(|byte| *byte < u8::MAX)? + 1);
+                *bytes.last_mut()? += 1;
+                Some(Self::Bytes(bytes))
+            }
+            _ => None,
+        }
+    }
+
     /// Iceberg's single-value serialization.
     pub fn to_bytes(&self, of: &PrimitiveType) -> Vec<u8> {
         let double = self.as_double().unwrap_or_default();
@@ -128,6 +157,19 @@ mod tests {
             assert_eq!(Scalar::Decimal(value).to_bytes(&of), bytes);
             assert_eq!(decimal_from_bytes(bytes), value);
         }
+    }
+
+    #[test]
+    fn a_shortened_upper_bound_stays_above_its_value() {
+        let text = |text: &str| Scalar::Text(text.into()).ceiling(2);
+        assert_eq!(text("ab"), Some(Scalar::Text("ab".into())));
+        assert_eq!(text("abc"), Some(Scalar::Text("ac".into())));
+        assert_eq!(text("a\u{d7ff}c"), Some(Scalar::Text("a\u{e000}".into())));
+        assert_eq!(text("a\u{10ffff}c"), Some(Scalar::Text("b".into())));
+        assert_eq!(text("\u{10ffff}\u{10ffff}c"), None);
+        let bytes = |bytes: &[u8]| Scalar::Bytes(bytes.into()).ceiling(2);
+        assert_eq!(bytes(&[1, 255, 0]), Some(Scalar::Bytes(vec![2])));
+        assert_eq!(bytes(&[255, 255, 0]), None);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaD
 use parquet::file::statistics::Statistics;
 
 use crate::manifest::{ColumnMetrics, DataFile, Metrics};
-use crate::partition::{Partition, first_chars};
+use crate::partition::Partition;
 use crate::scalar::decimal_from_bytes;
 use crate::storage::Storage;
 use crate::{Result, Scalar, Table};
@@ -144,12 +144,16 @@ fn column_metrics(
         let ranges: Option<Vec<_>> =
             with_values.map(|chunk| range(chunk.statistics()?, of)).collect();
         let (lowers, uppers): (Vec<_>, Vec<_>) = ranges.unwrap_or_default().into_iter().unzip();
-        metrics.lower =
-            lowers.into_iter().min().map(|lower| cut_lower(lower, of, length).to_bytes(of));
+        let length = if matches!(of, PrimitiveType::String | PrimitiveType::Binary) {
+            length
+        } else {
+            usize::MAX
+        };
+        metrics.lower = lowers.into_iter().min().map(|lower| lower.floor(length).to_bytes(of));
         metrics.upper = uppers
             .into_iter()
             .max()
-            .and_then(|upper| cut_upper(upper, of, length))
+            .and_then(|upper| upper.ceiling(length))
             .map(|upper| upper.to_bytes(of));
     }
     metrics
@@ -181,51 +185,5 @@ fn range(statistics: &Statistics, of: &PrimitiveType) -> Option<(Scalar, Scalar)
         Statistics::ByteArray(typed) => both!(typed, |value| bytes(value.data())),
         Statistics::FixedLenByteArray(typed) => both!(typed, |value| bytes(value.data())),
         Statistics::Int96(_) => None,
-    }
-}
-
-fn cut_lower(bound: Scalar, of: &PrimitiveType, length: usize) -> Scalar {
-    match (bound, of) {
-        (Scalar::Text(text), _) => Scalar::Text(first_chars(&text, length).into()),
-        (Scalar::Bytes(bytes), PrimitiveType::Binary) => {
-            Scalar::Bytes(bytes.into_iter().take(length).collect())
-        }
-        (bound, _) => bound,
-    }
-}
-
-/// A prefix sorts before the whole, so its last character that can be raised is.
-fn cut_upper(bound: Scalar, of: &PrimitiveType, length: usize) -> Option<Scalar> {
-    match cut_lower(bound.clone(), of, length) {
-        prefix if prefix == bound => Some(bound),
-        Scalar::Text(text) => text.char_indices().rev().find_map(|(at, last)| {
-            let next = (last..=char::MAX).nth(1)?;
-            Some(Scalar::Text(format!("{}{next}", &text[..at])))
-        }),
-        Scalar::Bytes(mut bytes) => {
-            bytes.truncate(bytes.iter().rposition(|byte| *byte < u8::MAX)? + 1);
-            *bytes.last_mut()? += 1;
-            Some(Scalar::Bytes(bytes))
-        }
-        _ => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_shortened_upper_bound_stays_above_its_value() {
-        let text = |text: &str| cut_upper(Scalar::Text(text.into()), &PrimitiveType::String, 2);
-        assert_eq!(text("ab"), Some(Scalar::Text("ab".into())));
-        assert_eq!(text("abc"), Some(Scalar::Text("ac".into())));
-        assert_eq!(text("a\u{d7ff}c"), Some(Scalar::Text("a\u{e000}".into())));
-        assert_eq!(text("a\u{10ffff}c"), Some(Scalar::Text("b".into())));
-        assert_eq!(text("\u{10ffff}\u{10ffff}c"), None);
-        let bytes =
-            |bytes: &[u8]| cut_upper(Scalar::Bytes(bytes.into()), &PrimitiveType::Binary, 2);
-        assert_eq!(bytes(&[1, 255, 0]), Some(Scalar::Bytes(vec![2])));
-        assert_eq!(bytes(&[255, 255, 0]), None);
     }
 }

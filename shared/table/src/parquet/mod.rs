@@ -3,11 +3,13 @@
 mod conform;
 mod encode;
 mod footer;
+mod format;
 mod read;
 mod schema;
 
 pub use conform::conform;
 pub(crate) use conform::field_id;
-pub use encode::{EncodedFile, FileEncoder, FileFormat};
+pub use encode::{EncodedFile, FileEncoder};
 pub use footer::{Describer, read_footer};
+pub use format::{BLOOM_FILTER_PREFIX, FileFormat};
 pub use read::FileReader;

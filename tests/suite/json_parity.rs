@@ -1,0 +1,130 @@
+//! The decoder accepts what serde_json accepts, and reads the same values.
+
+use std::path::Path;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int64Type};
+use arrow_array::{Array, RecordBatch};
+use frazil_config::Config;
+use frazil_pipeline::ingest::RowWriter;
+use frazil_tests::json::Json;
+use frazil_tests::{data, records, scale};
+use serde_json::Value;
+
+/// The rows that the records give in a table made for `sample`, and the offsets of those rejected.
+fn decode(settings: &str, sample: &[Vec<u8>], records: &[Vec<u8>]) -> (RecordBatch, Vec<i64>) {
+    let config = Config::parse(
+        &format!("[[pipeline]]\ntopic = 't'\ntable = 'n.t'\n{settings}"),
+        Path::new("frazil.toml"),
+    )
+    .unwrap();
+    let writer =
+        RowWriter::for_new_table(&config.pipelines[0], &records::values("t", 0, sample)).unwrap();
+    let rows = writer.decode_all(&records::values("t", 0, records)).unwrap();
+    let rejected = rows
+        .dead_letters
+        .map(|dead| dead["_kafka_offset"].as_primitive::<Int64Type>().values().to_vec());
+    (rows.rows, rejected.unwrap_or_default())
+}
+
+fn mutate(rng: &mut fastrand::Rng, text: &mut Vec<u8>) {
+    const BYTES: &[u8] = b"{}[]\",:\\ue+-.019 \n\0tfn\x7f\xc3\xff";
+    let (at, byte) = (rng.usize(..text.len()), BYTES[rng.usize(..BYTES.len())]);
+    match rng.u8(..4) {
+        0 => text[at] = byte,
+        1 => text.insert(at, byte),
+        2 => _ = text.remove(at),
+        _ => text.truncate(at + 1),
+    }
+}
+
+#[test]
+fn damaged_records_are_rejected_exactly_when_serde_json_rejects_them() {
+    let (mut accepted, mut refused) = (0, 0);
+    for seed in 0..scale("FRAZIL_TEST_PARITY_SEEDS", 100) {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let clean: Vec<_> = (0..200)
+            .map(|_| Json::random_object(&mut rng, 0).spell(&mut rng).into_bytes())
+            .collect();
+        let mut records = clean.clone();
+        records.iter_mut().for_each(|record| mutate(&mut rng, record));
+        let (rows, rejected) = decode("", &clean[..50], &records);
+        let mut survivors = Vec::new();
+        for (offset, record) in (0..).zip(records) {
+            let valid = match serde_json::from_slice::<Value>(&record) {
+                Ok(value) => value.is_object(),
+                // Valid JSON that is too large for serde_json's numbers; what follows it is unknown.
+                Err(error) if error.to_string().contains("out of range") => {
+                    !rejected.contains(&offset)
+                }
+                Err(_) => false,
+            };
+            assert_eq!(
+                !rejected.contains(&offset),
+                valid,
+                "seed {seed}: {}",
+                record.escape_ascii()
+            );
+            survivors.extend(valid.then_some(record));
+        }
+        // Rejected records leave nothing behind in their neighbours' rows.
+        let alone = decode("", &clean[..50], &survivors).0;
+        for field in
+            rows.schema_ref().fields().iter().filter(|field| !field.name().starts_with("_kafka_"))
+        {
+            assert_eq!(&rows[field.name()], &alone[field.name()], "seed {seed}");
+        }
+        (accepted, refused) = (accepted + rows.num_rows(), refused + rejected.len());
+    }
+    assert!(accepted > 1000 && refused > 1000, "{accepted} accepted, {refused} refused");
+}
+
+#[test]
+fn numbers_and_strings_read_as_serde_json_reads_them() {
+    let mut rng = fastrand::Rng::with_seed(5);
+    let record = |_| {
+        let text = Json::Text(
+            (0..rng.usize(..40))
+                .map(|_| if rng.bool() { rng.char(..) } else { rng.char(..'\u{80}') })
+                .collect(),
+        );
+        let double = match rng.bool() {
+            true => format!("{:?}", f64::from_bits(rng.u64(..0x7ff0 << 48))),
+            false => format!(
+                "{}.{:02$}",
+                rng.i32(-9_999_999..9_999_999),
+                rng.u32(..100_000_000) >> rng.u32(..27),
+                rng.usize(1..9)
+            ),
+        };
+        format!(
+            r#"{{"s":{},"x":{double},"n":{}}}"#,
+            text.spell(&mut rng),
+            rng.i64(..) >> rng.u32(..64)
+        )
+        .into_bytes()
+    };
+    let records: Vec<_> = (0..20_000).map(record).collect();
+    let rows = decode("columns = { s = 'string', x = 'double', n = 'long' }", &[], &records).0;
+    assert_eq!(rows["_rescued"].null_count(), records.len());
+    for (row, record) in records.iter().enumerate() {
+        let expected: Value = serde_json::from_slice(record).unwrap();
+        assert_eq!(rows["s"].as_string::<i32>().value(row), expected["s"]);
+        assert_eq!(rows["x"].as_primitive::<Float64Type>().value(row), expected["x"]);
+        assert_eq!(rows["n"].as_primitive::<Int64Type>().value(row), expected["n"]);
+    }
+}
+
+#[test]
+#[ignore = "needs FRAZIL_TEST_DATA"]
+fn every_text_that_parsers_must_accept_is_accepted() {
+    let files = data::json_files(&data::outside("json"));
+    let records: Vec<_> = files
+        .iter()
+        .map(|file| [b"{\"v\":", &*std::fs::read(file).unwrap(), b"}"].concat())
+        .collect();
+    assert!(records.len() > 90);
+    for record in records.chunks(1) {
+        assert!(decode("", record, record).1.is_empty(), "{}", record[0].escape_ascii());
+    }
+}
