@@ -1,19 +1,23 @@
 //! The `frazil` command.
 
+mod audit;
 mod demo;
 mod invoke;
 mod kafka;
+mod recover;
+mod replay;
 mod run;
 mod status;
 mod text;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::{Args, Parser, Subcommand};
 use frazil_config::Config;
-use frazil_pipeline::Deployment;
+use frazil_pipeline::{Deployment, Pipeline};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
@@ -82,6 +86,14 @@ enum Configured {
         #[arg(long)]
         json: bool,
     },
+    /// Check that every record is in the table or its dead letters exactly once
+    Audit(audit::Options),
+    /// Take saved events again, such as those in a Lambda failure destination
+    Replay(replay::Options),
+    /// Get a stopped pipeline going again
+    Reset(recover::ResetOptions),
+    /// Take over a table that Kafka Connect, Flink or another tool has written
+    Adopt(recover::AdoptOptions),
 }
 
 #[derive(Args)]
@@ -94,6 +106,14 @@ struct Selection {
 impl Selection {
     fn name(&self) -> Option<&str> {
         self.pipeline.as_deref()
+    }
+
+    /// For commands that must not act on every pipeline by default.
+    fn one(&self, deployment: &Deployment) -> Result<Arc<Pipeline>> {
+        let [pipeline] = &*deployment.select(self.name())? else {
+            bail!("the config has several pipelines: choose one with --pipeline")
+        };
+        Ok(pipeline.clone())
     }
 }
 
@@ -111,6 +131,10 @@ impl Configured {
             Self::Compact { selection, dry_run: true } => {
                 invoke::show_plan(deployment, selection.name()).await
             }
+            Self::Audit(options) => audit::audit(config, deployment, options).await,
+            Self::Replay(options) => replay::replay(deployment, options).await,
+            Self::Reset(options) => recover::reset(deployment, options).await,
+            Self::Adopt(options) => recover::adopt(deployment, options).await,
             Self::Run(options) => run::run(config, deployment, options).await,
             Self::Status { selection, json } => {
                 status::show(deployment, selection.name(), json).await

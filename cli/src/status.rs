@@ -5,9 +5,7 @@ use frazil_pipeline::Deployment;
 use frazil_pipeline::status::{PartitionStatus, Status, TableStatus};
 use futures::future::try_join_all;
 
-use crate::text::{ago, bytes, counted, grouped, say};
-
-const HOLES_SHOWN: usize = 8;
+use crate::text::{ago, bytes, counted, grouped, say, some_of};
 
 pub async fn show(deployment: &Deployment, name: Option<&str>, json: bool) -> Result<()> {
     let pipelines = deployment.select(name)?;
@@ -134,12 +132,7 @@ fn describe_offsets(status: &PartitionStatus) -> String {
     }
     let holes = status.holes.ranges();
     if !holes.is_empty() {
-        let shown: frazil_ledger::Spans = holes.iter().take(HOLES_SHOWN).cloned().collect();
-        text += &format!(
-            "; {}: {shown}{}",
-            counted(holes.len(), "hole"),
-            if holes.len() > HOLES_SHOWN { ",..." } else { "" }
-        );
+        text += &format!("; {}: {}", counted(holes.len(), "hole"), some_of(&status.holes));
     }
     if status.closed_holes > 0 {
         text += &format!("; {} closed", counted(status.closed_holes, "hole"));

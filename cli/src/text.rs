@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use frazil_ledger::Spans;
+
 /// Prints a line. A reader that has gone away, as `head` does, is no reason to stop half-way.
 macro_rules! say {
     ($($line:tt)*) => {{
@@ -34,4 +36,16 @@ pub fn ago(time: Option<i64>) -> String {
     let seconds = (chrono::Utc::now().timestamp_millis().saturating_sub(time) / 1000).max(0) as u64;
     let exact = humantime::format_duration(Duration::from_secs(seconds)).to_string();
     format!("{} ago", exact.split(' ').take(2).collect::<Vec<_>>().join(" "))
+}
+
+/// The first few ranges, and how many more there are.
+pub fn some_of(offsets: &Spans) -> String {
+    const SHOWN: usize = 8;
+    let (shown, rest) = offsets.ranges().split_at(offsets.ranges().len().min(SHOWN));
+    let shown = Spans::from_iter(shown.iter().cloned());
+    if rest.is_empty() {
+        shown.to_string()
+    } else {
+        format!("{shown} and {}", counted(rest.len(), "more range"))
+    }
 }

@@ -66,7 +66,11 @@ impl Position {
 pub fn resume_at(wanted: &Range<i64>, taken: &Progress) -> i64 {
     let missing = taken.spans.next_missing(wanted.start);
     match taken.last {
-        Some(last) if Some(missing) == taken.spans.end() && last.0 >= wanted.start => last.0,
+        Some(last)
+            if Some(missing) == taken.spans.end() && (wanted.start..missing).contains(&last.0) =>
+        {
+            last.0
+        }
         _ => missing,
     }
 }

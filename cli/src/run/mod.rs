@@ -62,8 +62,10 @@ struct Job {
 
 pub async fn run(config: &Config, deployment: &Deployment, options: Options) -> Result<()> {
     let kafka = kafka::settings(config)?;
-    let pipelines = deployment.select(options.selection.name())?;
-    ensure!(options.from.is_none() || pipelines.len() == 1, "a backfill needs --pipeline");
+    let pipelines = match options.from {
+        Some(_) => vec![options.selection.one(deployment)?],
+        None => deployment.select(options.selection.name())?,
+    };
     let (options, stopping) = (Arc::new(options), Arc::new(AtomicBool::new(false)));
     tokio::spawn(stop_on_signal(stopping.clone())?);
 

@@ -9,10 +9,10 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use frazil_config::{Kafka, Start};
-use frazil_ledger::{Progress, Spans};
+use frazil_ledger::Spans;
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::ingest::Receipt;
-use frazil_pipeline::{Deadline, Error};
+use frazil_pipeline::{Deadline, Error, Taken};
 use rdkafka::Message;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tokio::runtime::Handle;
@@ -89,7 +89,8 @@ impl<'a> Reader<'a> {
             reader.assign(partitions)?;
             return Ok(reader);
         }
-        if config.start == Start::Latest && reader.taken()?.is_empty() {
+        let taken = reader.taken()?;
+        if config.start == Start::Latest && taken.generation == 0 && taken.partitions.is_empty() {
             // Recorded now, so that a restart does not skip what came in between.
             extents
                 .iter()
@@ -214,10 +215,8 @@ impl<'a> Reader<'a> {
         let extents = self.topic.extents(&partitions)?;
         self.assigned.clear();
         for (number, wanted) in self.wanted(&extents, &taken)? {
-            let (extent, taken) =
-                (&extents[&number], taken.get(&number).cloned().unwrap_or_default());
-            self.check_extent(number, extent, &taken, control)?;
-            let next = resume_at(&wanted, &taken);
+            self.check_extent(number, &extents[&number], &taken, control)?;
+            let next = resume_at(&wanted, &taken.of(number));
             self.assigned.insert(number, Assigned { finished: next >= wanted.end, wanted, next });
         }
         self.topic.assign(self.assigned.iter().map(|(number, partition)| (*number, partition.next)))
@@ -226,7 +225,7 @@ impl<'a> Reader<'a> {
     fn wanted(
         &self,
         extents: &BTreeMap<i32, Range<i64>>,
-        taken: &BTreeMap<i32, Progress>,
+        taken: &Taken,
     ) -> Result<BTreeMap<i32, Range<i64>>> {
         let (options, start) = (&self.job.options, self.job.pipeline.config.start);
         let mut starts =
@@ -234,11 +233,7 @@ impl<'a> Reader<'a> {
         if options.from.is_none() && start == Start::Latest {
             // "Latest" was fixed by the first run. A partition added since is wanted whole.
             for (number, start) in &mut starts {
-                *start = taken
-                    .get(number)
-                    .and_then(|taken| taken.origin)
-                    .unwrap_or(0)
-                    .max(extents[number].start);
+                *start = taken.of(*number).origin.unwrap_or(0).max(extents[number].start);
             }
         }
         let end = |number| {
@@ -251,10 +246,11 @@ impl<'a> Reader<'a> {
         &self,
         number: i32,
         extent: &Range<i64>,
-        taken: &Progress,
+        taken: &Taken,
         control: Option<u64>,
     ) -> Result<()> {
-        let pipeline = &self.job.pipeline;
+        let (pipeline, generation, taken) =
+            (&self.job.pipeline, taken.generation, taken.of(number));
         if let Some(end) = taken.spans.end().filter(|end| *end > extent.end)
             && self.topic.is_shorter_than(number, end)?
         {
@@ -265,7 +261,7 @@ impl<'a> Reader<'a> {
             );
             return Err(self
                 .runtime
-                .block_on(pipeline.stop_for_new_topic(control, &evidence))
+                .block_on(pipeline.stop_for_new_topic(control, generation, &evidence))
                 .into());
         }
         let lost =
@@ -279,7 +275,7 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
-    fn taken(&self) -> Result<BTreeMap<i32, Progress>> {
+    fn taken(&self) -> Result<Taken> {
         Ok(self.runtime.block_on(self.job.persevere(|| self.job.pipeline.taken()))?)
     }
 
@@ -294,8 +290,7 @@ impl<'a> Reader<'a> {
         let extents = self.topic.extents(&Vec::from_iter(self.ends.keys().copied()))?;
         let mut missing = self.wanted(&extents, &taken)?;
         missing.retain(|number, wanted| {
-            taken.get(number).map_or(wanted.start, |taken| taken.spans.next_missing(wanted.start))
-                < wanted.end
+            taken.of(*number).spans.next_missing(wanted.start) < wanted.end
         });
         self.must_reposition = missing.keys().any(|number| self.assigned.contains_key(number));
         Ok(missing.is_empty())

@@ -84,6 +84,9 @@ pub struct Stop {
     pub message: String,
     /// In milliseconds since the epoch.
     pub since: i64,
+    /// The topic's generation when it was found replaced, or when a reset began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<i32>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -95,6 +98,14 @@ pub enum Cause {
     ResultLost,
     CommitFailing,
     Backlog,
+    Resetting,
+}
+
+impl Cause {
+    /// The committer lifts the other stops by itself, once their cause is gone.
+    pub fn needs_reset(self) -> bool {
+        matches!(self, Self::TopicReplaced | Self::Resetting)
+    }
 }
 
 /// When maintenance last finished, and last looked for litter, in milliseconds since the epoch.

@@ -171,6 +171,18 @@ impl Ledger {
         shards.iter().flatten().map(|item| Ok((item.key.name.parse()?, versioned(item)?))).collect()
     }
 
+    /// Returns how many there were. Ingest starts them again from the table.
+    pub async fn remove_cursors(&self, table: Uuid) -> Result<usize> {
+        let keys: Vec<Key> = self
+            .cursors(table)
+            .await?
+            .iter()
+            .map(|(stream, _)| cursor_key(table, stream))
+            .collect();
+        let count = keys.len();
+        self.store.delete(keys).await.map(|()| count)
+    }
+
     async fn list(&self, group: String, limit: usize) -> Result<Vec<Item>> {
         let mut items: Vec<Item> = Vec::new();
         loop {

@@ -90,6 +90,10 @@ impl Spans {
         rest
     }
 
+    pub fn within(&self, other: &Self) -> Self {
+        self.without(&self.without(other))
+    }
+
     /// The gaps between the ranges.
     pub fn holes(&self) -> Self {
         Self(self.0.windows(2).map(|pair| pair[0].end..pair[1].start).collect())
@@ -182,6 +186,7 @@ mod tests {
             assert_eq!(a.covers(&b), a_set.is_superset(&b_set));
             assert_eq!(a.overlaps(&b), !a_set.is_disjoint(&b_set));
             assert_eq!(offsets(&a.without(&b)), &a_set - &b_set);
+            assert_eq!(offsets(&a.within(&b)), &a_set & &b_set);
             a.extend(&b);
             assert_eq!(offsets(&a), &a_set | &b_set);
         }

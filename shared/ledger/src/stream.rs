@@ -10,7 +10,7 @@ use crate::Spans;
 /// One Kafka partition in one life of its topic, or one input file.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StreamId {
-    /// A topic, or `input:<hash>`, which no topic can be named.
+    /// A topic; or `input:<hash>` or `replay:<topic>`, which no topic can be named.
     pub source: String,
     pub generation: i32,
     pub partition: i32,
@@ -48,6 +48,9 @@ pub struct Progress {
     /// Where the pipeline first began to read. Offsets below it are not missing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub origin: Option<i64>,
+    /// Offsets below this were written by another tool, before the table was adopted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub adopted_below: Option<i64>,
     /// How many holes were given up on, to keep their number bounded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub closed_holes: Option<u64>,
@@ -68,11 +71,16 @@ impl Progress {
     pub fn absorb(&mut self, gain: &Self) {
         self.spans.extend(&gain.spans);
         self.origin = self.origin.or(gain.origin);
+        self.adopted_below = self.adopted_below.max(gain.adopted_below);
         self.closed_holes = self.closed_holes.max(gain.closed_holes);
         self.newest = self.newest.max(gain.newest);
         self.first = self.first.into_iter().chain(gain.first).min();
         self.last = self.last.max(gain.last);
         self.cluster = self.cluster.or(gain.cluster);
+    }
+
+    pub fn forget_evidence(&mut self) {
+        (self.newest, self.first, self.last, self.cluster) = (None, None, None, None);
     }
 
     /// What must be absorbed into `earlier` to give `self`, and no more: bytes are billed.
@@ -83,6 +91,7 @@ impl Progress {
         Self {
             spans: self.spans.without(&earlier.spans),
             origin: changed(self.origin, earlier.origin),
+            adopted_below: changed(self.adopted_below, earlier.adopted_below),
             closed_holes: changed(self.closed_holes, earlier.closed_holes),
             newest: changed(self.newest, earlier.newest),
             first: changed(self.first, earlier.first),

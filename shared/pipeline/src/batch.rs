@@ -38,13 +38,32 @@ pub struct PartitionRecords {
     pub records: Vec<Record>,
 }
 
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Source {
+    #[default]
+    Kafka,
+    /// A saved event. It cannot stop the live pipeline by being from another topic.
+    Replay,
+    /// Records that an operator named to be taken although their offsets are. They form one more
+    /// stream beside each of the topic's, so that they too are taken once.
+    Named,
+    /// A file, by its hash: a stream of its own.
+    File(String),
+}
+
+impl Source {
+    /// Whether the records belong to the topic's own streams.
+    pub(crate) fn is_topic(&self) -> bool {
+        matches!(self, Self::Kafka | Self::Replay)
+    }
+}
+
 #[derive(Debug, Default)]
 pub struct Batch {
     pub topic: String,
     /// The MSK cluster's ARN, where the event names it.
     pub cluster: Option<String>,
-    /// The hash of the file that the records come from, which makes them a stream of their own.
-    pub input: Option<String>,
+    pub source: Source,
     pub partitions: BTreeMap<i32, PartitionRecords>,
     bytes: Vec<u8>,
     headers: Vec<Header>,
@@ -57,6 +76,27 @@ impl Batch {
     /// Callers keep a batch's bytes well under 4 GiB.
     pub fn new(topic: &str, capacity: usize) -> Self {
         Self { topic: topic.into(), bytes: Vec::with_capacity(capacity), ..Self::default() }
+    }
+
+    /// A copy of one partition's records at these offsets.
+    pub(crate) fn extract(&self, partition: i32, offsets: Range<i64>, source: Source) -> Self {
+        let mut piece = Self { source, ..Self::new(&self.topic, 0) };
+        for record in self.partitions[&partition]
+            .records
+            .iter()
+            .filter(|record| offsets.contains(&record.offset))
+        {
+            for header in self.headers(record) {
+                piece.add_header(
+                    self.bytes(header.key),
+                    header.value.map(|value| self.bytes(value)),
+                );
+            }
+            let [key, value] = [record.key, record.value]
+                .map(|slice| slice.map(|slice| piece.store(self.bytes(slice))));
+            piece.push(partition, record.offset, record.timestamp, key, value);
+        }
+        piece
     }
 
     /// Keeps the topic and the memory.

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Error, Remedy, Result};
 
 const STREAM_PREFIX: &str = "frazil.stream.";
+const OUTBOX_PREFIX: &str = "frazil.outbox.";
 const HEAD: &str = "frazil.head";
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -20,6 +21,9 @@ pub(crate) struct Committed {
     pub streams: BTreeMap<StreamId, Progress>,
     /// `None` until Frazil's first commit.
     pub head: Option<Head>,
+    /// Dead letters that this table has accounted for, and that their own table may still lack,
+    /// by the sequence number of the commit that owes them.
+    pub outbox: BTreeMap<i64, PendingFile>,
 }
 
 /// Frazil's last commit of offsets.
@@ -32,15 +36,13 @@ pub(crate) struct Head {
     /// Each topic's current generation, where it is not 0.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub generations: BTreeMap<String, i32>,
-    /// Dead letters that this table has accounted for, and that their own table may still lack.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub outbox: Option<PendingFile>,
+    /// An adopted table may do without Frazil's columns.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub without_own_columns: bool,
 }
 
-impl Head {
-    pub fn property(&self) -> (String, String) {
-        (HEAD.into(), format::encode(self))
-    }
+pub(crate) fn outbox_key(sequence_number: i64) -> String {
+    format!("{OUTBOX_PREFIX}{sequence_number}")
 }
 
 impl Committed {
@@ -52,6 +54,12 @@ impl Committed {
                 committed
                     .streams
                     .insert(stream.parse()?, format::decode(&what(), value.as_bytes())?);
+            } else if let Some(Ok(sequence_number)) =
+                key.strip_prefix(OUTBOX_PREFIX).map(str::parse)
+            {
+                committed
+                    .outbox
+                    .insert(sequence_number, format::decode(&what(), value.as_bytes())?);
             } else if key == HEAD {
                 committed.head = Some(format::decode(&what(), value.as_bytes())?);
             }
@@ -69,8 +77,7 @@ impl Committed {
             snapshot_id: snapshot.id,
             sequence_number: base.metadata.next_sequence_number(),
             time: now,
-            generations: self.head.iter().flat_map(|head| head.generations.clone()).collect(),
-            outbox: None,
+            ..self.head.clone().unwrap_or_default()
         }
     }
 
@@ -81,7 +88,7 @@ impl Committed {
         let streams = streams.iter().map(|(stream, progress)| {
             (format!("{STREAM_PREFIX}{stream}"), format::encode(progress))
         });
-        streams.chain([head.property()]).collect()
+        streams.chain([(HEAD.into(), format::encode(head))]).collect()
     }
 
     /// Properties do not follow a rollback, so they would claim rows that the table has lost.

@@ -15,6 +15,7 @@ mod evolve;
 pub mod ingest;
 pub mod lines;
 pub mod maintenance;
+pub mod recovery;
 pub mod status;
 
 use std::collections::BTreeMap;
@@ -38,6 +39,19 @@ pub struct Pipeline {
     target: Mutex<Option<Arc<ingest::Target>>>,
 }
 
+/// All that is committed or pending of the topic's current generation.
+#[derive(Debug, Default)]
+pub struct Taken {
+    pub generation: i32,
+    pub partitions: BTreeMap<i32, Progress>,
+}
+
+impl Taken {
+    pub fn of(&self, partition: i32) -> Progress {
+        self.partitions.get(&partition).cloned().unwrap_or_default()
+    }
+}
+
 impl Pipeline {
     pub fn new(config: frazil_config::Pipeline, lake: Lake, store: Arc<dyn Store>) -> Self {
         Self { ledger: Ledger::new(store, &config.table), config, lake, target: Mutex::default() }
@@ -47,11 +61,14 @@ impl Pipeline {
         Ok(self.lake.catalog.load(&self.config.table).await?)
     }
 
-    /// By partition, all that is committed or pending of the topic's current generation.
-    pub async fn taken(&self) -> Result<BTreeMap<i32, Progress>> {
+    pub async fn taken(&self) -> Result<Taken> {
         let read = async {
-            let Some(table) = self.load_table().await? else { return Ok(BTreeMap::new()) };
-            self.taken_by(&table, &Committed::read(&table)?).await
+            let Some(table) = self.load_table().await? else { return Ok(Taken::default()) };
+            let committed = Committed::read(&table)?;
+            Ok(Taken {
+                generation: committed.generation(&self.config.topic),
+                partitions: self.taken_by(&table, &committed).await?,
+            })
         };
         read.await.map_err(|error| self.blame(error))
     }

@@ -9,7 +9,7 @@ use flate2::read::MultiGzDecoder;
 use frazil_decode::MAX_RECORD_BYTES;
 use xxhash_rust::xxh3::Xxh3;
 
-use crate::batch::{Batch, INPUT_PARTITION};
+use crate::batch::{Batch, INPUT_PARTITION, Source};
 use crate::{Error, Result};
 
 pub struct LinesFile {
@@ -52,7 +52,7 @@ impl LinesFile {
             return Ok(None);
         }
         let mut batch = Batch::new(topic, size);
-        batch.input = Some(self.hash.clone());
+        batch.source = Source::File(self.hash.clone());
         batch.open(INPUT_PARTITION, self.lines.number + 1);
         while !batch.is_full(size) && self.lines.number < self.last_line {
             let next = self

@@ -30,7 +30,7 @@ pub struct Status {
     pub stop: Option<Stop>,
     pub generation: i32,
     pub partitions: Vec<PartitionStatus>,
-    /// How many JSON Lines files and replays the table has taken.
+    /// How many JSON Lines files the table has taken.
     pub inputs: usize,
     pub pending: PendingStatus,
     pub last_commit: Option<i64>,
@@ -212,7 +212,8 @@ impl Status {
     fn add_offsets(&mut self, taken: &BTreeMap<i32, Progress>, committed: &Committed) {
         self.generation = committed.generation(&self.topic);
         self.last_commit = committed.head.as_ref().map(|head| head.time);
-        self.inputs = committed.streams.keys().filter(|stream| stream.source.contains(':')).count();
+        self.inputs =
+            committed.streams.keys().filter(|stream| stream.source.starts_with("input:")).count();
         for (partition, progress) in taken {
             let stream = StreamId {
                 source: self.topic.clone(),

@@ -13,6 +13,7 @@ pub mod parquet;
 pub mod partition;
 pub mod rewrite;
 mod scalar;
+pub mod scan;
 pub mod schema;
 pub mod snapshot;
 pub mod sqlite;

@@ -67,11 +67,12 @@ async fn read_all(
     files: Vec<(&Taken, &PendingFile)>,
     format: &FileFormat,
 ) -> Result<Vec<RecordBatch>> {
-    let reads = files.into_iter().map(|(taken, file)| read(lake, file, &taken.leave_out, format));
+    let reads =
+        files.into_iter().map(|(taken, file)| read_pending(lake, file, &taken.leave_out, format));
     Ok(in_parallel(reads).await?.concat())
 }
 
-pub(super) async fn read(
+pub(crate) async fn read_pending(
     lake: &Lake,
     file: &PendingFile,
     leave_out: &BTreeMap<i32, Spans>,

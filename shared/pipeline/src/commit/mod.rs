@@ -8,7 +8,7 @@ mod outbox;
 mod select;
 mod watch;
 
-use frazil_ledger::{Cause, WriteResult};
+use frazil_ledger::{Cause, WriteResult, format};
 use frazil_table::Table;
 use frazil_table::manifest::Manifests;
 use frazil_table::snapshot::NewSnapshot;
@@ -16,9 +16,10 @@ use iceberg::spec::Operation;
 use serde::Serialize;
 
 use self::files::Prepared;
+pub(crate) use self::files::read_pending;
 use self::select::Selection;
 pub(crate) use self::select::is_covered;
-use crate::committed::Committed;
+use crate::committed::{Committed, outbox_key};
 use crate::deadline::{Retries, check_not_stale, out_of_time, require_committed};
 use crate::{Deadline, Error, Pipeline, Remedy, Result};
 
@@ -153,9 +154,13 @@ impl Committer<'_> {
         let mut retries = Retries::new(&*lake.host);
         loop {
             let mut snapshot = NewSnapshot::new(lake, Operation::Append);
-            let mut head = committed.next_head(&table, &snapshot, pipeline.now());
-            head.outbox = prepared.outbox.clone();
+            let head = committed.next_head(&table, &snapshot, pipeline.now());
             snapshot.properties = Committed::properties(&head, &selection.streams);
+            let owed = prepared
+                .outbox
+                .iter()
+                .map(|file| (outbox_key(head.sequence_number), format::encode(file)));
+            snapshot.properties.extend(owed);
             snapshot.added = prepared.files.clone();
             check_not_stale(&*lake.host, prepared.started)?;
             let outcome = snapshot.commit(lake, &table, &self.manifests).await?;

@@ -18,7 +18,7 @@ use iceberg::TableUpdate;
 use iceberg::spec::Operation;
 use serde::{Deserialize, Serialize};
 
-use crate::committed::{Committed, Head};
+use crate::committed::{Committed, outbox_key};
 use crate::deadline::{check_not_stale, require_committed};
 use crate::ingest::DEAD_LETTER_FORMAT;
 use crate::{Error, Pipeline, Remedy, Result, columns, evolve};
@@ -31,22 +31,22 @@ struct Delivered {
 
 impl Pipeline {
     /// Empties the main table's outbox, and says whether there was anything in it.
-    pub(crate) async fn deliver_outbox(&self, main: &Table, committed: &Committed) -> Result<bool> {
-        let Some(head @ Head { outbox: Some(file), .. }) = &committed.head else {
+    pub(super) async fn deliver_outbox(&self, main: &Table, committed: &Committed) -> Result<bool> {
+        let property = format!("frazil.delivered.{}", main.uuid());
+        for (sequence_number, file) in &committed.outbox {
+            let delivery = self.deliver(file, &property, *sequence_number).await;
+            delivery.map_err(|error| {
+                error.within(format!("table {}", self.config.dead_letter_table()))
+            })?;
+        }
+        if committed.outbox.is_empty() {
             return Ok(false);
-        };
-        let delivery = self
-            .deliver(file, &format!("frazil.delivered.{}", main.uuid()), head.sequence_number)
-            .await;
-        delivery
-            .map_err(|error| error.within(format!("table {}", self.config.dead_letter_table())))?;
-
-        let mut change = Change::on_snapshot_of(main);
-        change.updates.push(TableUpdate::SetProperties {
-            updates: [Head { outbox: None, ..head.clone() }.property()].into(),
+        }
+        let mut change = Change::to(main);
+        change.updates.push(TableUpdate::RemoveProperties {
+            removals: committed.outbox.keys().copied().map(outbox_key).collect(),
         });
-        require_committed(self.lake.catalog.commit(main, change).await?)?;
-        Ok(true)
+        require_committed(self.lake.catalog.commit(main, change).await?).map(|()| true)
     }
 
     async fn deliver(
@@ -65,7 +65,8 @@ impl Pipeline {
             return Ok(());
         }
         let writer = TableWriter::new(lake, &table)?;
-        let batches = super::files::read(lake, file, &BTreeMap::new(), &DEAD_LETTER_FORMAT).await?;
+        let batches =
+            super::read_pending(lake, file, &BTreeMap::new(), &DEAD_LETTER_FORMAT).await?;
         let batches = batches
             .iter()
             .map(|rows| by_names(rows, &writer.format))

@@ -44,8 +44,7 @@ impl Committer<'_> {
         let now = self.pipeline.now();
         let backlog = self.oldest_pending.is_some_and(|written| now - written > MAX_BACKLOG_MS);
         let (cause, message) = match drained.as_ref().map_err(|error| (error.remedy, &error.message)) {
-            // Ingest found this one, and only a reset ends it.
-            _ if current.is_some_and(|stop| stop.cause == Cause::TopicReplaced) => return current.cloned(),
+            _ if current.is_some_and(|stop| stop.cause.needs_reset()) => return current.cloned(),
             Err((Remedy::Resolve(cause), message)) => (cause, message.clone()),
             Err((Remedy::Configure, message)) => (Cause::CommitFailing, format!("commits fail: {message}. It resumes once one succeeds")),
             Err((Remedy::Repair, message)) => (
@@ -60,6 +59,7 @@ impl Committer<'_> {
             cause,
             message,
             since: now,
+            generation: None,
         }))
     }
 }

@@ -56,7 +56,7 @@ impl<'a> Stream<'a> {
 
     /// Evidence that the batch is not from the topic whose offsets the cursor holds.
     pub fn contradiction(&self, batch: &Batch) -> Option<String> {
-        if batch.input.is_some() {
+        if !batch.source.is_topic() {
             return None;
         }
         let progress = &self.cursor.progress;
@@ -103,7 +103,7 @@ impl<'a> Stream<'a> {
             origin: Some(covers.start),
             ..Progress::default()
         };
-        if batch.input.is_none() {
+        if batch.source.is_topic() {
             let records = &self.delivered.records;
             let taken = &records[..records.partition_point(|record| record.offset < covers.end)];
             gain.newest = taken.iter().filter_map(|record| record.timestamp).max();
@@ -113,7 +113,9 @@ impl<'a> Stream<'a> {
         }
         let progress = &mut self.cursor.progress;
         progress.absorb(&gain);
-        bound_holes(progress, &before.progress.spans);
+        if batch.source.is_topic() {
+            bound_holes(progress, &before.progress.spans);
+        }
 
         let gain = progress.gain_over(&before.progress);
         self.cursor.link = gain.spans.end().map(|end| end - 1).or(before.link);

@@ -20,7 +20,7 @@ pub(crate) use self::files::write_pending;
 pub(crate) use self::rows::DEAD_LETTER_FORMAT;
 pub use self::rows::{RowWriter, Rows};
 pub(crate) use self::target::Target;
-use crate::batch::{Batch, PartitionRecords};
+use crate::batch::{Batch, PartitionRecords, Source};
 use crate::deadline::{check_not_stale, require_committed, retrying};
 use crate::{Deadline, Error, Pipeline, Remedy, Result};
 
@@ -82,9 +82,9 @@ fn describe(batch: &Batch, group: &Group) -> String {
     let (partition, first) = group[0];
     let others =
         if group.len() > 1 { format!(" and {} more", group.len() - 1) } else { String::new() };
-    match batch.input {
-        Some(_) => format!("from line {}", first.covers.start),
-        None => format!("partition {partition} from offset {}{others}", first.covers.start),
+    match batch.source {
+        Source::File(_) => format!("from line {}", first.covers.start),
+        _ => format!("partition {partition} from offset {}{others}", first.covers.start),
     }
 }
 
@@ -180,7 +180,20 @@ impl Invocation<'_> {
             if let Some(evidence) =
                 streams.iter().find_map(|stream| stream.contradiction(self.batch))
             {
-                return Err(pipeline.stop_for_new_topic(target.control_version, &evidence).await);
+                return Err(match self.batch.source {
+                    Source::Replay => Error::configure(format!(
+                        "this event is not from the topic as it is now: {evidence}"
+                    )),
+                    _ => {
+                        pipeline
+                            .stop_for_new_topic(
+                                target.control_version,
+                                streams[0].id.generation,
+                                &evidence,
+                            )
+                            .await
+                    }
+                });
             }
             return Ok((target, streams));
         }
@@ -205,13 +218,24 @@ impl Pipeline {
     }
 
     /// Stops the other partitions too. If the control item has changed, a reset may have come first.
-    pub async fn stop_for_new_topic(&self, control_version: Option<u64>, evidence: &str) -> Error {
+    pub async fn stop_for_new_topic(
+        &self,
+        control_version: Option<u64>,
+        generation: i32,
+        evidence: &str,
+    ) -> Error {
         let message = format!(
             "the topic {} was re-created, truncated or moved, so its offsets no longer mean what they did ({evidence}). \
-             Run `frazil reset --new-generation` to take it as a new topic; no row is erased",
+             Run `frazil reset` to take it as a new topic, which erases no row, or `frazil reset --same-topic` \
+             if its offsets do still hold",
             self.config.topic
         );
-        let stop = Stop { cause: Cause::TopicReplaced, message, since: self.now() };
+        let stop = Stop {
+            cause: Cause::TopicReplaced,
+            message,
+            since: self.now(),
+            generation: Some(generation),
+        };
         let error = stopped(&stop);
         let swap = self
             .ledger

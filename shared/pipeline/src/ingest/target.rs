@@ -10,9 +10,10 @@ use frazil_table::partition::Partitioner;
 use iceberg::spec::{NestedFieldRef, Schema, Transform};
 
 use super::rows::{RowWriter, Rows};
-use crate::batch::Batch;
+use crate::batch::{Batch, Source};
 use crate::committed::Committed;
 use crate::deadline::{MINUTE_MS, require_committed};
+use crate::recovery::check_adopted;
 use crate::{Error, Pipeline, Remedy, Result, columns, evolve};
 
 const CACHE_MS: i64 = MINUTE_MS;
@@ -29,14 +30,13 @@ pub(crate) struct Target {
 
 impl Target {
     pub fn stream(&self, batch: &Batch, partition: i32) -> StreamId {
-        match &batch.input {
-            Some(hash) => StreamId { source: format!("input:{hash}"), generation: 0, partition },
-            None => StreamId {
-                source: batch.topic.clone(),
-                generation: self.committed.generation(&batch.topic),
-                partition,
-            },
-        }
+        let generation = self.committed.generation(&batch.topic);
+        let (source, generation) = match &batch.source {
+            Source::Kafka | Source::Replay => (batch.topic.clone(), generation),
+            Source::Named => (format!("replay:{}", batch.topic), generation),
+            Source::File(hash) => (format!("input:{hash}"), 0),
+        };
+        StreamId { source, generation, partition }
     }
 }
 
@@ -54,16 +54,25 @@ impl Pipeline {
             None => self.reload_after(self.create_table(batch).await?).await?,
         };
         table.check_writable()?;
-        let missing = evolve::missing_fields(table.schema(), &self.wanted_fields(&table))?;
+        let committed = Committed::read(&table)?;
+        check_adopted(&table, &committed)?;
+        let missing =
+            evolve::missing_fields(table.schema(), &self.wanted_fields(&table, &committed))?;
         if let Some(outcome) = evolve::alter(&self.lake, &table, missing, None).await? {
             table = self.reload_after(outcome).await?;
         }
         self.cache(table, control_version)
     }
 
-    fn wanted_fields(&self, table: &Table) -> Vec<NestedFieldRef> {
-        let _ = table;
-        [self.config.columns.clone(), columns::own_fields()].concat()
+    /// Those of Frazil's columns that a table has are filled, and so must be of the right type.
+    fn wanted_fields(&self, table: &Table, committed: &Committed) -> Vec<NestedFieldRef> {
+        let mut own = columns::own_fields();
+        if committed.head.as_ref().is_some_and(|head| head.without_own_columns) {
+            own.retain(|field| {
+                table.schema().field_by_name_case_insensitive(&field.name).is_some()
+            });
+        }
+        [self.config.columns.clone(), own].concat()
     }
 
     async fn reload_after(&self, outcome: Outcome) -> Result<Table> {

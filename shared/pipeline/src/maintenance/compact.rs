@@ -4,7 +4,8 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use frazil_table::Table;
-use frazil_table::rewrite::{Cutoff, Input, rewrite};
+use frazil_table::manifest::DataFile;
+use frazil_table::rewrite::{Cutoff, rewrite};
 use iceberg::spec::Operation;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -88,14 +89,8 @@ impl Pass<'_> {
     async fn run(&mut self, plan: Plan) -> Result<()> {
         let started = self.maintainer.lake.host.now();
         if !plan.expired.is_empty() {
-            let live = self.maintainer.manifests.live(&self.table).await?;
-            let index = frazil_table::deletes::DeleteIndex::new(&live, &self.table);
-            let input = |entry: frazil_table::manifest::Entry| Input {
-                deletes: index.applying_to(&entry).map(|delete| delete.file.clone()).collect(),
-                entry,
-            };
-            let dropped = plan.expired.into_iter().map(|entry| Finished {
-                task: Task { inputs: vec![input(entry)] },
+            let dropped = plan.expired.into_iter().map(|input| Finished {
+                task: Task { inputs: vec![input] },
                 output: None,
                 started,
             });
@@ -147,8 +142,7 @@ impl Pass<'_> {
     fn work(
         &self,
         task: Task,
-    ) -> impl Future<Output = (Task, i64, Result<Option<frazil_table::manifest::DataFile>>)> + use<>
-    {
+    ) -> impl Future<Output = (Task, i64, Result<Option<DataFile>>)> + use<> {
         let (lake, table, cutoff) = (self.maintainer.lake.clone(), self.table.clone(), self.cutoff);
         async move {
             let started = lake.host.now();

@@ -44,7 +44,7 @@ pub struct Plan {
     /// Those that remove the most files first.
     pub tasks: Vec<Task>,
     /// Files whose rows are all past retention.
-    pub expired: Vec<Entry>,
+    pub expired: Vec<Input>,
     /// Whether some delete file applies to no data file.
     pub has_dangling_deletes: bool,
 }
@@ -83,13 +83,12 @@ impl Plan {
         for entry in live.iter().filter(|entry| entry.file.content == Content::Data) {
             let verdict =
                 retention.map_or(Verdict::Keep, |retention| retention.verdict(&entry.file));
-            let deletes: Vec<_> =
-                index.applying_to(entry).map(|delete| delete.file.clone()).collect();
+            let deletes = index.files_for(entry);
             let readable = deletes.iter().chain([&entry.file]).all(|file| {
                 file.content_offset.is_some() || file.format.eq_ignore_ascii_case("parquet")
             });
             if verdict == Verdict::Drop {
-                plan.expired.push(entry.clone());
+                plan.expired.push(Input { entry: entry.clone(), deletes });
             } else if readable {
                 let must_rewrite = verdict == Verdict::Trim || !deletes.is_empty();
                 let candidate =

@@ -6,8 +6,8 @@
 
 use std::collections::HashSet;
 
-use frazil_table::manifest::Status;
-use frazil_table::storage::{MAX_DELETES, Object, canonical};
+use frazil_table::manifest::{Manifests, Status};
+use frazil_table::storage::{MAX_DELETES, Object, canonical, list_all};
 use frazil_table::{Error as TableError, Table, in_parallel};
 use iceberg::spec::SnapshotRef;
 
@@ -36,14 +36,10 @@ impl Maintainer<'_> {
         );
 
         let location = canonical(table.metadata.location().trim_end_matches('/'));
-        let mut unreferenced: Vec<Object> = Vec::new();
-        let mut page = self.lake.storage.list(&location, None).await?;
-        while let Some(last) = page.last().map(|object| object.url.clone()) {
-            unreferenced.extend(
-                page.into_iter().filter(|object| !needed.contains(&canonical(&object.url))),
-            );
-            page = self.lake.storage.list(&location, Some(&last)).await?;
-        }
+        let unreferenced = list_all(&*self.lake.storage, &location, |object| {
+            !needed.contains(&canonical(&object.url))
+        })
+        .await?;
         let metadata_files = unreferenced.iter().filter(|object| {
             object.url.contains(".metadata.json") && !object.url.ends_with(".crc")
         });
@@ -70,14 +66,14 @@ impl Maintainer<'_> {
 
     async fn referenced(&self, table: &Table) -> Result<HashSet<String>> {
         let metadata = &table.metadata;
-        let outbox = Committed::read(table)?.head.and_then(|head| head.outbox);
+        let outbox = Committed::read(table)?.outbox;
         let direct = [&*table.metadata_location]
             .into_iter()
             .chain(metadata.metadata_log().iter().map(|earlier| &*earlier.metadata_file))
             .chain(metadata.statistics_iter().map(|file| &*file.statistics_path))
             .chain(metadata.partition_statistics_iter().map(|file| &*file.statistics_path))
             .chain(metadata.snapshots().map(|snapshot| snapshot.manifest_list()))
-            .chain(outbox.iter().map(|file| &*file.path));
+            .chain(outbox.values().map(|file| &*file.path));
         let mut needed: HashSet<String> = direct.map(canonical).collect();
 
         let mut snapshots: Vec<&SnapshotRef> = metadata.snapshots().collect();
@@ -94,9 +90,7 @@ impl Maintainer<'_> {
             );
         }
         for manifests in manifests.chunks(MANIFESTS_AT_ONCE) {
-            let entries = frazil_table::manifest::Manifests::new(self.lake.storage.clone())
-                .entries_of(manifests)
-                .await?;
+            let entries = Manifests::new(self.lake.storage.clone()).entries_of(manifests).await?;
             let live = entries
                 .iter()
                 .flat_map(|entries| entries.iter())

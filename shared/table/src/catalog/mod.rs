@@ -9,7 +9,7 @@ mod sqlite;
 use std::collections::HashMap;
 
 use async_trait::async_trait;
-use iceberg::spec::{FormatVersion, MAIN_BRANCH, Schema, UnboundPartitionSpec};
+use iceberg::spec::{FormatVersion, Schema, UnboundPartitionSpec};
 use iceberg::{TableRequirement, TableUpdate};
 
 pub use self::glue::GluePointers;
@@ -52,16 +52,6 @@ impl Change {
             requirements: vec![TableRequirement::UuidMatch { uuid: base.uuid() }],
             updates: Vec::new(),
         }
-    }
-
-    /// An empty change that applies only while the current snapshot is still that of `base`.
-    pub fn on_snapshot_of(base: &Table) -> Self {
-        let mut change = Self::to(base);
-        let snapshot_id = base.metadata.current_snapshot_id();
-        change
-            .requirements
-            .push(TableRequirement::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.into(), snapshot_id });
-        change
     }
 }
 

@@ -3,12 +3,13 @@
 mod filter;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use iceberg::metadata_columns::RESERVED_FIELD_ID_DELETE_FILE_PATH;
 
 pub(crate) use self::filter::leaf;
 pub use self::filter::{DeleteFilter, DeleteLoader};
-use crate::manifest::{Content, Entry};
+use crate::manifest::{Content, DataFile, Entry};
 use crate::partition::Partition;
 
 /// The delete files of one snapshot.
@@ -53,6 +54,10 @@ impl<'a> DeleteIndex<'a> {
             }
         }
         index
+    }
+
+    pub fn files_for(&self, data: &Entry) -> Vec<Arc<DataFile>> {
+        self.applying_to(data).map(|delete| delete.file.clone()).collect()
     }
 
     /// Those that may remove rows of a data file.

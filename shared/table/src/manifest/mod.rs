@@ -121,7 +121,14 @@ impl Manifests {
 
     /// Every data file and delete file of the current snapshot.
     pub async fn live(&self, table: &Table) -> Result<Vec<Entry>> {
-        let manifests = self.entries_of(&self.current_list(table).await?).await?;
+        match table.metadata.current_snapshot() {
+            Some(snapshot) => self.live_in(snapshot).await,
+            None => Ok(Vec::new()),
+        }
+    }
+
+    pub async fn live_in(&self, snapshot: &Snapshot) -> Result<Vec<Entry>> {
+        let manifests = self.entries_of(&self.list(snapshot).await?).await?;
         let entries = manifests.iter().flat_map(|entries| entries.iter());
         Ok(entries.filter(|entry| entry.status != Status::Deleted).cloned().collect())
     }

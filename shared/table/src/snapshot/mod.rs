@@ -6,8 +6,8 @@ mod summary;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use iceberg::TableUpdate;
 use iceberg::spec::*;
+use iceberg::{TableRequirement, TableUpdate};
 
 use crate::catalog::{Change, Outcome};
 use crate::manifest::{
@@ -107,7 +107,11 @@ impl NewSnapshot {
             self.id,
             retention.unwrap_or(SnapshotRetention::branch(None, None, None)),
         );
-        let mut change = Change::on_snapshot_of(base);
+        let mut change = Change::to(base);
+        let snapshot_id = base.metadata.current_snapshot_id();
+        change
+            .requirements
+            .push(TableRequirement::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.into(), snapshot_id });
         change.updates.push(TableUpdate::AddSnapshot { snapshot });
         change
             .updates

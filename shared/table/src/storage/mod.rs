@@ -52,6 +52,20 @@ pub struct Object {
     pub modified: i64,
 }
 
+/// The objects under a folder that are `wanted`.
+pub async fn list_all(
+    storage: &dyn Storage,
+    folder: &str,
+    wanted: impl Fn(&Object) -> bool,
+) -> Result<Vec<Object>> {
+    let (mut found, mut page) = (Vec::new(), storage.list(folder, None).await?);
+    while let Some(last) = page.last().map(|object| object.url.clone()) {
+        found.extend(page.into_iter().filter(&wanted));
+        page = storage.list(folder, Some(&last)).await?;
+    }
+    Ok(found)
+}
+
 /// The same text for every spelling of one object's URL.
 pub fn canonical(url: &str) -> String {
     match (s3::split(url), local::path(url)) {

@@ -1,0 +1,50 @@
+//! What an operator runs when the world has changed: reset, adopt, replay and audit.
+
+mod adopt;
+mod audit;
+mod held;
+mod replay;
+mod reset;
+
+use std::collections::BTreeMap;
+
+use frazil_ledger::{Progress, StreamId};
+use frazil_table::Table;
+use frazil_table::manifest::Manifests;
+use frazil_table::snapshot::NewSnapshot;
+use iceberg::spec::Operation;
+
+pub(crate) use self::adopt::check_adopted;
+pub use self::adopt::{Adoption, AdoptionSource};
+pub use self::audit::{Audit, Findings};
+pub use self::held::spans_of;
+pub use self::replay::{Replayed, unwrap_failure};
+pub use self::reset::{Reset, ResetReport};
+use crate::committed::{Committed, Head};
+use crate::deadline::require_committed;
+use crate::{Error, Pipeline, Result};
+
+impl Pipeline {
+    async fn existing_table(&self) -> Result<Table> {
+        self.load_table().await?.ok_or_else(|| Error::configure("the table does not exist"))
+    }
+
+    /// Records these streams and a new head. The snapshot adds no file: it is there to make every
+    /// commit prepared from an earlier version fail.
+    async fn restate(
+        &self,
+        table: &Table,
+        committed: &Committed,
+        streams: &BTreeMap<StreamId, Progress>,
+        change: impl FnOnce(&mut Head),
+    ) -> Result<()> {
+        table.check_writable()?;
+        let mut snapshot = NewSnapshot::new(&self.lake, Operation::Append);
+        let mut head = committed.next_head(table, &snapshot, self.now());
+        change(&mut head);
+        snapshot.properties = Committed::properties(&head, streams);
+        require_committed(
+            snapshot.commit(&self.lake, table, &Manifests::new(self.lake.storage.clone())).await?,
+        )
+    }
+}

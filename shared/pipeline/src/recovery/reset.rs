@@ -1,0 +1,253 @@
+//! The ways out of a stop. Each holds ingest back while it works, and may be run again if cut short.
+
+use std::collections::BTreeMap;
+
+use frazil_ledger::{Cause, Control, Progress, Spans, Stop, StreamId};
+use frazil_table::Table;
+use frazil_table::catalog::Outcome;
+
+use super::held::{Held, OWN_NAMES, spans_of};
+use crate::committed::Committed;
+use crate::deadline::{require_committed, retrying};
+use crate::{Deadline, Error, Pipeline, Result};
+
+/// A cursor with more would not fit in a DynamoDB item.
+const MAX_REWOUND_SPANS: usize = 10_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Reset {
+    /// The topic is a new one: its offsets start afresh.
+    NewGeneration,
+    /// The topic is the same after all: forget what made it look new.
+    SameTopic,
+    /// Forget every offset that the table does not hold, so that Kafka can supply it again.
+    Rewind,
+    /// Go on without the rows that a rollback or a dropped table took.
+    AcceptLoss,
+}
+
+#[derive(Debug)]
+pub struct ResetReport {
+    pub reset: Reset,
+    pub generation: i32,
+    /// Pending rows and dead letters that were thrown away.
+    pub discarded: u64,
+    /// By partition, offsets that no longer count as taken.
+    pub forgotten: BTreeMap<i32, Spans>,
+}
+
+impl Pipeline {
+    /// With no `reset` given, does what a stop for a re-created topic calls for.
+    pub async fn reset(&self, reset: Option<Reset>, dry_run: bool) -> Result<ResetReport> {
+        self.reset_in_steps(reset, dry_run).await.map_err(|error| self.blame(error))
+    }
+
+    async fn reset_in_steps(&self, reset: Option<Reset>, dry_run: bool) -> Result<ResetReport> {
+        let host = &*self.lake.host;
+        let (reset, stopped_generation) =
+            retrying(host, || self.hold_ingest(reset, dry_run)).await?;
+        let generation = stopped_generation + i32::from(reset == Reset::NewGeneration);
+        let mut report =
+            ResetReport { reset, generation, discarded: 0, forgotten: BTreeMap::new() };
+        if reset == Reset::SameTopic && !dry_run {
+            // Pending results would bring the old evidence back.
+            self.commit(Deadline::NONE).await?;
+        }
+        report.forgotten = retrying(host, || self.amend_table(reset, generation, dry_run)).await?;
+        let (discarded, unclaimed) = retrying(host, || self.amend_ledger(reset, dry_run)).await?;
+        report.discarded = discarded;
+        unclaimed.into_iter().for_each(|(partition, spans)| {
+            report.forgotten.entry(partition).or_default().extend(&spans)
+        });
+        report.forgotten.retain(|_, spans| !spans.is_empty());
+        if !dry_run {
+            retrying(host, || async {
+                self.set_stop(self.ledger.control().await?.map(|control| control.version), None)
+                    .await
+            })
+            .await?;
+        }
+        Ok(report)
+    }
+
+    async fn set_stop(&self, expected: Option<u64>, stop: Option<Stop>) -> Result<()> {
+        require_committed(Outcome::of(
+            self.ledger.swap_control(expected, self.lake.host.random(), &Control { stop }).await,
+        )?)
+    }
+
+    /// Also gives the generation that was stopped. The stop keeps it, so that a second try does
+    /// not raise it twice.
+    async fn hold_ingest(&self, reset: Option<Reset>, dry_run: bool) -> Result<(Reset, i32)> {
+        let (version, stop) = self
+            .ledger
+            .control()
+            .await?
+            .map_or((None, None), |control| (Some(control.version), control.value.stop));
+        let reset = match (reset, &stop) {
+            (Some(reset), _) => reset,
+            (None, Some(stop)) if stop.cause == Cause::TopicReplaced => Reset::NewGeneration,
+            (None, Some(stop)) => {
+                return Err(Error::configure(format!("this stop needs a choice: {}", stop.message)));
+            }
+            (None, None) => {
+                return Err(Error::configure(
+                    "the pipeline is not stopped; to reset it all the same, say how (see --help)",
+                ));
+            }
+        };
+        let current = self
+            .load_table()
+            .await?
+            .map(|table| Committed::read(&table))
+            .transpose()?
+            .unwrap_or_default()
+            .generation(&self.config.topic);
+        let generation = stop
+            .as_ref()
+            .and_then(|stop| stop.generation)
+            .filter(|_| reset == Reset::NewGeneration)
+            .unwrap_or(current);
+        if !dry_run && !stop.is_some_and(|stop| stop.cause.needs_reset()) {
+            let message =
+                "a reset is under way, or was cut short; if so, run the same `frazil reset` again"
+                    .into();
+            self.set_stop(
+                version,
+                Some(Stop {
+                    cause: Cause::Resetting,
+                    message,
+                    since: self.now(),
+                    generation: Some(generation),
+                }),
+            )
+            .await?;
+        }
+        Ok((reset, generation))
+    }
+
+    async fn amend_table(
+        &self,
+        reset: Reset,
+        generation: i32,
+        dry_run: bool,
+    ) -> Result<BTreeMap<i32, Spans>> {
+        let Some(table) = self.load_table().await? else { return Ok(BTreeMap::new()) };
+        let (committed, topic) = (Committed::read(&table)?, &self.config.topic);
+        let mut streams = committed.streams.clone();
+        streams.retain(|stream, _| stream.source == *topic && stream.generation == generation);
+        let mut forgotten = BTreeMap::new();
+        match reset {
+            Reset::Rewind if committed.is_rolled_back(&table) => {
+                forgotten = self.rewind(&table, &committed, &mut streams).await?
+            }
+            Reset::Rewind | Reset::AcceptLoss => {}
+            Reset::NewGeneration => committed.check_not_rolled_back(&table)?,
+            Reset::SameTopic => {
+                committed.check_not_rolled_back(&table)?;
+                streams.values_mut().for_each(Progress::forget_evidence);
+            }
+        }
+        // A table that Frazil has never committed to must not pass for adopted.
+        if !dry_run && (committed.head.is_some() || reset == Reset::NewGeneration) {
+            let generation = generation.max(committed.generation(topic));
+            self.restate(&table, &committed, &streams, |head| {
+                head.generations.extend((generation > 0).then(|| (topic.clone(), generation)))
+            })
+            .await?;
+        }
+        Ok(forgotten)
+    }
+
+    /// Takes out of the spans what the rollback took out of the table. Rows deleted earlier stay
+    /// inside them, and so do dead letters, which their own table still has.
+    async fn rewind(
+        &self,
+        table: &Table,
+        committed: &Committed,
+        streams: &mut BTreeMap<StreamId, Progress>,
+    ) -> Result<BTreeMap<i32, Spans>> {
+        let head = committed
+            .head
+            .as_ref()
+            .and_then(|head| table.metadata.snapshot_by_id(head.snapshot_id));
+        let (held, mut before) = (self.held(table, committed).await?, Held::default());
+        // If that snapshot has expired, all past the newest row that is left counts as lost.
+        self.add_held(&mut before, table, head.or(table.metadata.current_snapshot()), OWN_NAMES)
+            .await?;
+
+        let mut forgotten = BTreeMap::new();
+        for (stream, progress) in streams {
+            let before = spans_of(&before.of(stream.generation, stream.partition).all);
+            let lost = if head.is_some() {
+                before
+            } else {
+                (before.end().max(progress.adopted_below).unwrap_or(0)..i64::MAX).into()
+            };
+            let absent = progress
+                .spans
+                .without(&spans_of(&held.of(stream.generation, stream.partition).all));
+            // With the gaps between lost rows, which would otherwise stay as spans of their own.
+            let around_lost =
+                absent.ranges().iter().map(|range| Spans::from(range.clone()).within(&lost));
+            let gone: Spans =
+                around_lost.filter_map(|lost| Some(lost.start()?..lost.end()?)).collect();
+            progress.spans = progress.spans.without(&gone);
+            progress.last = progress.last.filter(|last| progress.spans.contains(last.0));
+            if progress.spans.ranges().len() > MAX_REWOUND_SPANS {
+                let message = format!(
+                    "partition {} has too many dead letters among the lost rows; delete those, and run this again",
+                    stream.partition
+                );
+                return Err(Error::configure(message));
+            }
+            forgotten.insert(stream.partition, gone);
+        }
+        Ok(forgotten)
+    }
+
+    /// Returns how many records it discarded, and their offsets.
+    async fn amend_ledger(
+        &self,
+        reset: Reset,
+        dry_run: bool,
+    ) -> Result<(u64, BTreeMap<i32, Spans>)> {
+        let (mut records, mut offsets) = (0, BTreeMap::<i32, Spans>::new());
+        // An invocation that began before the stop may still register, so this goes on until a
+        // look finds nothing.
+        loop {
+            let mut results = self.ledger.pending(usize::MAX).await?.results;
+            let table = self.load_table().await?;
+            let (uuid, committed) = (
+                table.as_ref().map(Table::uuid),
+                table.as_ref().map(Committed::read).transpose()?.unwrap_or_default(),
+            );
+            results.retain(|result| match reset {
+                Reset::Rewind => true,
+                Reset::AcceptLoss => Some(result.table) != uuid,
+                Reset::NewGeneration | Reset::SameTopic => false,
+            });
+            let lost = results.iter().filter(|result| {
+                Some(result.table) != uuid || !crate::commit::is_covered(result, &committed)
+            });
+            for result in lost {
+                records += result.files().map(|file| file.rows).sum::<u64>();
+                let claims = result.claims.iter().filter(|_| result.source == self.config.topic);
+                claims.for_each(|claim| {
+                    offsets.entry(claim.partition).or_default().extend(&claim.gain.spans)
+                });
+            }
+            if dry_run {
+                return Ok((records, offsets));
+            }
+            self.ledger.remove(&results).await?;
+            let cursors = match uuid.filter(|_| matches!(reset, Reset::Rewind | Reset::SameTopic)) {
+                Some(uuid) => self.ledger.remove_cursors(uuid).await?,
+                None => 0,
+            };
+            if results.is_empty() && cursors == 0 {
+                return Ok((records, offsets));
+            }
+        }
+    }
+}
