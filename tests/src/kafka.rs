@@ -80,14 +80,12 @@ impl Topic {
         let consumer: BaseConsumer = client_config()
             .set("group.id", "unused")
             .set("enable.auto.commit", "false")
+            .set("fetch.wait.max.ms", "10")
             .create()
             .unwrap();
-        let mut list = TopicPartitionList::new();
-        starts.into_iter().for_each(|(partition, offset)| {
-            list.add_partition_offset(&self.name, partition, Offset::Offset(offset)).unwrap()
-        });
-        consumer.assign(&list).unwrap();
-        Poller { consumer, topic: self.name.clone() }
+        let poller = Poller { consumer, topic: self.name.clone() };
+        poller.seek(starts);
+        poller
     }
 }
 
@@ -105,6 +103,14 @@ pub struct Poller {
 }
 
 impl Poller {
+    pub fn seek(&self, starts: impl IntoIterator<Item = (i32, i64)>) {
+        let mut list = TopicPartitionList::new();
+        starts.into_iter().for_each(|(partition, offset)| {
+            list.add_partition_offset(&self.topic, partition, Offset::Offset(offset)).unwrap()
+        });
+        self.consumer.assign(&list).unwrap();
+    }
+
     /// Exactly `count` records.
     pub fn batch(&self, count: usize) -> Batch {
         let mut batch = Batch::new(&self.topic, 0);

@@ -1,7 +1,9 @@
 //! What the tests and the benchmarks share: projects, servers, other engines and data.
 
+pub mod chaos;
 pub mod data;
 pub mod engines;
+pub mod hooks;
 pub mod http;
 pub mod json;
 pub mod kafka;
@@ -9,6 +11,7 @@ pub mod lambda;
 pub mod project;
 pub mod proxy;
 pub mod records;
+pub mod simulation;
 
 use std::path::PathBuf;
 
@@ -59,4 +62,11 @@ pub async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool) {
 pub fn assert_mentions(text: impl ToString, phrases: &[&str]) {
     let text = text.to_string();
     assert!(phrases.iter().all(|phrase| text.contains(phrase)), "expected {phrases:?} in: {text}");
+}
+
+/// For a process that the test started.
+pub fn signal(process_id: u32, name: &str) {
+    let sent =
+        std::process::Command::new("kill").args(["-s", name, &process_id.to_string()]).status();
+    assert!(sent.unwrap().success());
 }

@@ -13,7 +13,7 @@ use frazil_pipeline::commit::CommitReport;
 use frazil_pipeline::ingest::Ingested;
 use frazil_pipeline::maintenance::MaintenanceReport;
 use frazil_pipeline::{Deadline, Deployment, Pipeline, connect_aws, event};
-use frazil_table::Table;
+use frazil_table::{Lake, Table};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
@@ -60,6 +60,13 @@ impl Project {
     /// As a new process would start after the file was edited.
     pub async fn reconfigure(&mut self, settings: &str) {
         self.pipeline = configure(self.folder.path(), self.setup, &self.name, settings).await;
+    }
+
+    /// Another process on the same table, whose catalog or storage may be wrapped.
+    pub fn second_pipeline(&self, change: impl FnOnce(&mut Lake)) -> Pipeline {
+        let mut lake = self.pipeline.lake.clone();
+        change(&mut lake);
+        Pipeline::new(self.pipeline.config.clone(), lake, self.pipeline.ledger.store())
     }
 
     pub fn path(&self, name: &str) -> PathBuf {

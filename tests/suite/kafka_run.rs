@@ -3,7 +3,7 @@
 use frazil_tests::engines::Engine;
 use frazil_tests::kafka::{self, TIMEOUT, Topic};
 use frazil_tests::project::{Project, Setup, succeeded};
-use frazil_tests::{assert_mentions, eventually};
+use frazil_tests::{assert_mentions, eventually, signal};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::json;
@@ -12,13 +12,6 @@ use tokio::process::Child;
 use crate::values::assert_rows;
 
 pub const QUICK: &str = "batch_window = '100ms'\ncommit_interval = '300ms'";
-
-pub fn signal(child: &Child, name: &str) {
-    let sent = std::process::Command::new("kill")
-        .args(["-s", name, &child.id().unwrap().to_string()])
-        .status();
-    assert!(sent.unwrap().success());
-}
 
 pub async fn wait_for_rows(project: &Project, rows: u64) {
     let committed = async || {
@@ -29,7 +22,7 @@ pub async fn wait_for_rows(project: &Project, rows: u64) {
 
 /// Ctrl-C, and what the process printed.
 pub async fn interrupt(child: Child) -> String {
-    signal(&child, "INT");
+    signal(child.id().unwrap(), "INT");
     succeeded(child.wait_with_output().await.unwrap())
 }
 
@@ -152,7 +145,7 @@ async fn a_start_time_skips_older_records_and_keys_headers_and_tombstones_arrive
 #[tokio::test]
 async fn a_missing_topic_or_an_unsafe_setting_is_named() {
     let project = Project::local("").await;
-    assert_mentions(project.frazil_fails(&["run"]).await, &[&project.name, "Unknown topic"]);
+    assert_mentions(project.frazil_fails(&["run"]).await, &[&project.name, "does not exist"]);
     let project = Project::local("[kafka.properties]\nisolation.level = 'read_uncommitted'").await;
     assert_mentions(project.frazil_fails(&["run"]).await, &["cannot set `isolation.level`"]);
 }

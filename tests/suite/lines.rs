@@ -52,6 +52,13 @@ async fn a_wrong_topic_or_kind_of_file_says_what_to_do() {
         project.frazil_fails(&["ingest", "--topic", "nope", &file]).await,
         &["\"nope\"", &project.name],
     );
+    for text in ["{\n  \"n\": 1\n}\n", "[\n{\"n\":1}\n]", "{\"n\":1}\r{\"n\":2}\r"] {
+        let file = project.write("other.json", text);
+        assert_mentions(
+            project.frazil_fails(&["ingest", "--topic", &project.name, &file]).await,
+            &["not JSON Lines"],
+        );
+    }
     assert_mentions(
         project.frazil_fails(&["status", "-c", "missing.toml"]).await,
         &["missing.toml", "No such file"],

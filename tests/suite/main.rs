@@ -1,5 +1,8 @@
 //! Tests of the whole product, in one binary so that it is linked once. Run them with `tests/run`.
 
+mod adoption;
+mod chaos;
+mod delivery;
 mod end_to_end;
 mod events;
 mod existing_tables;
@@ -10,4 +13,7 @@ mod lines;
 mod parquet_files;
 mod partitioning;
 mod rebuild;
+mod recovery;
+mod scale;
+mod simulation;
 mod values;

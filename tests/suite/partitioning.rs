@@ -182,12 +182,39 @@ async fn partitioning_waits_for_a_null_column_and_follows_the_config() {
 async fn a_wrong_partition_term_fails_before_a_table_is_made() {
     for (term, phrases) in [
         ("day(creatd)", ["`creatd`", "the nearest is `created`"]),
+        ("day(geo.zonee)", ["`geo.zonee`", "the nearest is `geo.zone`"]),
         ("day(created)", ["day(created)", "type long"]),
     ] {
         let project = Project::local(&format!("partition_by = '{term}'")).await;
-        let batch =
-            frazil_tests::records::values(&project.name, 0, [r#"{"id":1,"created":1700000000}"#]);
+        let batch = frazil_tests::records::values(
+            &project.name,
+            0,
+            [r#"{"geo":{"zone":1},"created":1700000000}"#],
+        );
         assert_mentions(project.try_deliver(&batch).await.unwrap_err(), &phrases);
         assert!(project.pipeline.load_table().await.unwrap().is_none());
     }
+}
+
+#[tokio::test]
+async fn odd_records_before_the_partition_columns_first_value_hold_nothing_up() {
+    let batches: [&[&str]; 4] = [
+        &[r#"{"ts":""}"#],
+        &[r#"{"id":1}"#],
+        &[r#"{"ts":[1]}"#],
+        &[r#"{"ts":0}"#, r#"{"a":1,"ts":"2024-01-01T00:00:00Z"}"#],
+    ];
+    let project = landed("max_columns = 1\npartition_by = 'day(ts)'", &batches).await;
+    assert_eq!(project.status().await["main"]["partitioned_by"], json!(["day(ts)"]));
+    assert_rows(
+        &project,
+        "ts, _rescued",
+        json!([
+            [null, r#"{"ts":""}"#],
+            [null, null],
+            [null, r#"{"ts":[1]}"#],
+            ["2024-01-01T00:00:00.000000Z", r#"{"a":1}"#]
+        ]),
+    );
+    assert_eq!(errors(&project).len(), 1);
 }

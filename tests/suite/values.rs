@@ -295,7 +295,10 @@ async fn types_that_json_spells_as_text_are_read_when_declared() {
 async fn a_setting_makes_dead_letters_of_misfits_but_still_adds_columns() {
     let project = landed(
         "misfits = 'dead_letter'",
-        &[&[r#"{"n":1}"#], &[r#"{"n":"x"}"#, r#"{"n":2,"m":3}"#]],
+        &[
+            &[r#"{"n":1}"#],
+            &[r#"{"n":"x"}"#, r#"{"n":2,"m":3,"t":"2024-01-01T00:00:00.123456789Z"}"#],
+        ],
     )
     .await;
     assert_rows(&project, "n, m", json!([[1, null], [2, 3]]));
@@ -408,5 +411,41 @@ async fn manifests_hold_each_columns_counts_and_bounds() {
             &found["upper_bound"],
         ];
         assert_eq!(found, [&json!(3), &json!(nulls), &lower, &upper], "{column}");
+    }
+}
+
+#[tokio::test]
+async fn letters_that_only_java_takes_for_one_do_not_make_two_columns() {
+    let project = landed("", &[&[r#"{"i":1,"ı":2,"İ":3,"ς":4,"σ":5}"#]]).await;
+    assert_eq!(
+        project.query(Engine::Spark, "SELECT * FROM t")[0]["_rescued"],
+        r#"{"ı":2,"İ":3,"σ":5}"#
+    );
+}
+
+#[tokio::test]
+async fn one_huge_whole_number_does_not_make_a_long_of_fractions() {
+    let project =
+        landed("", &[&[r#"{"n":1.5}"#, r#"{"n":9007199254740993}"#, r#"{"n":2.5}"#]]).await;
+    assert_rows(
+        &project,
+        "n, _rescued",
+        json!([[1.5, null], [null, r#"{"n":9007199254740993}"#], [2.5, null]]),
+    );
+}
+
+#[tokio::test]
+async fn a_column_added_with_every_batch_leaves_no_pile_of_schemas() {
+    for setup in SETUPS {
+        let project = Project::new(setup, "").await;
+        for offset in 0..40 {
+            project.deliver_values(offset, [format!(r#"{{"k{offset}":1}}"#)]).await;
+        }
+        project.commit().await;
+        assert!(project.load().await.metadata.schemas_iter().len() <= 16);
+        project.assert_every_engine_reads(
+            "SELECT count(k0) + count(k39) AS n FROM t",
+            json!([{"n": 2}]),
+        );
     }
 }

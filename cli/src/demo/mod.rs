@@ -62,7 +62,10 @@ fn write_config(folder: &Path) -> Result<Config> {
 
 /// A JSON string is a Python string too, so any path stays text.
 fn print_snippets(metadata_location: &str, database: &str) {
-    let (metadata, uri) = (json!(metadata_location), json!(format!("sqlite:///{database}")));
+    let (metadata, uri) = (
+        json!(metadata_location),
+        json!(format!("sqlite:///{}", database.replace('%', "%25").replace('?', "%3F"))),
+    );
     say!(
         r#"
 # Read it with DuckDB: pip install duckdb

@@ -115,7 +115,7 @@ impl Topic {
     }
 
     fn explained<T>(&self, result: KafkaResult<T>) -> Result<T> {
-        result.with_context(|| format!("topic {} on {}", self.name, self.servers))
+        result.map_err(|error| anyhow::anyhow!("topic {} on {}: {error}", self.name, self.servers))
     }
 
     /// The reason behind the last error that `poll` gave.
@@ -130,9 +130,13 @@ impl Topic {
         }
         let metadata = self.explained(metadata)?;
         let topic = metadata.topics().first().context("Kafka gave no metadata")?;
-        self.explained(
-            topic.error().map_or(Ok(()), |error| Err(KafkaError::MetadataFetch(error.into()))),
-        )?;
+        match topic.error() {
+            Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) => {
+                bail!("the topic {} does not exist on {}", self.name, self.servers)
+            }
+            Some(error) => self.explained(Err(KafkaError::MetadataFetch(error.into())))?,
+            None => {}
+        }
         Ok(topic.partitions().iter().map(|partition| partition.id()).collect())
     }
 
@@ -185,6 +189,14 @@ impl Topic {
         let all: BaseConsumer =
             config.set("isolation.level", "read_uncommitted").remove("group.id").create()?;
         Ok(self.explained(all.fetch_watermarks(&self.name, partition, REQUEST_TIMEOUT))?.1 < end)
+    }
+
+    /// The next offset to be read, which moves past transaction markers too.
+    pub fn position(&self, partition: i32) -> Result<Option<i64>> {
+        let positions = self.explained(self.consumer.position())?;
+        Ok(positions
+            .find_partition(&self.name, partition)
+            .and_then(|found| found.offset().to_raw()))
     }
 
     pub fn join_group(&self) -> Result<()> {

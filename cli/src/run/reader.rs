@@ -12,7 +12,7 @@ use frazil_config::{Kafka, Start};
 use frazil_ledger::Spans;
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::ingest::Receipt;
-use frazil_pipeline::{Deadline, Error, Taken};
+use frazil_pipeline::{Deadline, Error, Remedy, Taken};
 use rdkafka::Message;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tokio::runtime::Handle;
@@ -109,7 +109,8 @@ impl<'a> Reader<'a> {
                 || self.batch_began.elapsed() >= config.batch_window
             {
                 self.dispatch()?;
-            } else if self.in_flight.as_ref().is_some_and(JoinHandle::is_finished) {
+            }
+            if self.in_flight.as_ref().is_some_and(JoinHandle::is_finished) {
                 self.settle()?;
             }
             if std::mem::take(&mut self.must_reposition) && !self.assigned.is_empty() {
@@ -133,7 +134,9 @@ impl<'a> Reader<'a> {
             }
             match polled {
                 Some(Ok(message)) => self.accept(&message),
-                Some(Err(KafkaError::PartitionEOF(partition))) => self.finish(partition),
+                Some(Err(KafkaError::PartitionEOF(partition))) => {
+                    self.reach_end_of_log(partition)?
+                }
                 Some(Err(error)) => return self.weather(error),
                 None => break,
             }
@@ -168,11 +171,18 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// A lagging replica ends early, so this counts only if the consumer has got to the end.
+    fn reach_end_of_log(&mut self, number: i32) -> Result<()> {
+        let end = self.assigned.get(&number).map_or(ENDLESS, |partition| partition.wanted.end);
+        if end != ENDLESS && self.topic.position(number)? >= Some(end) {
+            self.finish(number);
+        }
+        Ok(())
+    }
+
     /// Whatever lies between the last record and the end is a transaction marker or was aborted.
     fn finish(&mut self, number: i32) {
-        let Some(partition) =
-            self.assigned.get_mut(&number).filter(|partition| partition.wanted.end != ENDLESS)
-        else {
+        let Some(partition) = self.assigned.get_mut(&number) else {
             return;
         };
         if partition.next < partition.wanted.end {
@@ -212,7 +222,7 @@ impl<'a> Reader<'a> {
         let control =
             self.runtime.block_on(self.job.persevere(|| self.job.pipeline.check_running()))?;
         let taken = self.taken()?;
-        let extents = self.topic.extents(&partitions)?;
+        let extents = self.patiently(|| self.topic.extents(&partitions))?;
         self.assigned.clear();
         for (number, wanted) in self.wanted(&extents, &taken)? {
             self.check_extent(number, &extents[&number], &taken, control)?;
@@ -228,8 +238,9 @@ impl<'a> Reader<'a> {
         taken: &Taken,
     ) -> Result<BTreeMap<i32, Range<i64>>> {
         let (options, start) = (&self.job.options, self.job.pipeline.config.start);
-        let mut starts =
-            options.from.unwrap_or(Position::Named(start)).resolve(&self.topic, extents)?;
+        let mut starts = self.patiently(|| {
+            options.from.unwrap_or(Position::Named(start)).resolve(&self.topic, extents)
+        })?;
         if options.from.is_none() && start == Start::Latest {
             // "Latest" was fixed by the first run. A partition added since is wanted whole.
             for (number, start) in &mut starts {
@@ -252,7 +263,7 @@ impl<'a> Reader<'a> {
         let (pipeline, generation, taken) =
             (&self.job.pipeline, taken.generation, taken.of(number));
         if let Some(end) = taken.spans.end().filter(|end| *end > extent.end)
-            && self.topic.is_shorter_than(number, end)?
+            && self.patiently(|| self.topic.is_shorter_than(number, end))?
         {
             let evidence = format!(
                 "partition {number} ends at offset {}, but offset {} was taken",
@@ -275,6 +286,16 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// Waits out a broker's restart.
+    fn patiently<T>(&self, request: impl Fn() -> Result<T>) -> Result<T> {
+        let attempt = || {
+            std::future::ready(
+                request().map_err(|error| Error::new(Remedy::Retry, format!("{error:#}"))),
+            )
+        };
+        Ok(self.runtime.block_on(self.job.persevere(attempt))?)
+    }
+
     fn taken(&self) -> Result<Taken> {
         Ok(self.runtime.block_on(self.job.persevere(|| self.job.pipeline.taken()))?)
     }
@@ -287,7 +308,8 @@ impl<'a> Reader<'a> {
         }
         self.last_checked = Some(Instant::now());
         let taken = self.taken()?;
-        let extents = self.topic.extents(&Vec::from_iter(self.ends.keys().copied()))?;
+        let extents =
+            self.patiently(|| self.topic.extents(&Vec::from_iter(self.ends.keys().copied())))?;
         let mut missing = self.wanted(&extents, &taken)?;
         missing.retain(|number, wanted| {
             taken.of(*number).spans.next_missing(wanted.start) < wanted.end

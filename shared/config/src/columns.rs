@@ -10,6 +10,30 @@ use crate::section::{Section, expected};
 
 const MAX_DEPTH: usize = 16;
 
+/// No column of a record may have these names. The first are Frazil's own. Engines give the others
+/// to metadata columns, and would read those in a column's place.
+pub const RESERVED_NAMES: [&str; 19] = [
+    "_kafka_topic",
+    "_kafka_partition",
+    "_kafka_offset",
+    "_kafka_generation",
+    "_kafka_timestamp",
+    "_kafka_key",
+    "_kafka_headers",
+    "_kafka_tombstone",
+    "_rescued",
+    "_file",
+    "_pos",
+    "_deleted",
+    "_spec_id",
+    "_partition",
+    "_row_id",
+    "_last_updated_sequence_number",
+    "_change_type",
+    "_change_ordinal",
+    "_commit_snapshot_id",
+];
+
 const PRIMITIVES: &[(&str, PrimitiveType)] = &[
     ("boolean", PrimitiveType::Boolean),
     ("bool", PrimitiveType::Boolean),
@@ -26,6 +50,8 @@ const PRIMITIVES: &[(&str, PrimitiveType)] = &[
     ("timestamp_ns", PrimitiveType::TimestampNs),
     ("timestamptz_ns", PrimitiveType::TimestamptzNs),
     ("string", PrimitiveType::String),
+    ("text", PrimitiveType::String),
+    ("varchar", PrimitiveType::String),
     ("uuid", PrimitiveType::Uuid),
     ("binary", PrimitiveType::Binary),
 ];
@@ -65,6 +91,11 @@ fn read_table(
             continue;
         }
         section.convert_text(&path.join("."), value, |text| {
+            if RESERVED_NAMES.iter().any(|name| name.eq_ignore_ascii_case(&path[0])) {
+                return Err(
+                    "the name is reserved; a record's value of that name goes to `_rescued`".into(),
+                );
+            }
             let mut parser = TypeParser { rest: text };
             let declared = parser.any(path.len())?;
             match parser.rest.trim() {
@@ -72,6 +103,23 @@ fn read_table(
                 rest => Err(format!("unexpected \"{rest}\" after the type")),
             }
         });
+    }
+}
+
+pub(crate) fn has_nanoseconds(of: &Type) -> bool {
+    match of {
+        Type::Struct(inner) => {
+            inner.fields().iter().any(|field| has_nanoseconds(&field.field_type))
+        }
+        Type::List(list) => has_nanoseconds(&list.element_field.field_type),
+        Type::Map(map) => {
+            has_nanoseconds(&map.key_field.field_type)
+                || has_nanoseconds(&map.value_field.field_type)
+        }
+        other => matches!(
+            other,
+            Type::Primitive(PrimitiveType::TimestampNs | PrimitiveType::TimestamptzNs)
+        ),
     }
 }
 

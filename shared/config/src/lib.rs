@@ -10,10 +10,11 @@ mod services;
 
 use std::path::Path;
 
+pub use columns::RESERVED_NAMES;
 pub use maintenance::Maintenance;
 pub use partition::PartitionTerm;
 pub use pipeline::{Misfits, Pipeline, Start};
-pub use problem::{ConfigError, Problem, nearest};
+pub use problem::{ConfigError, Problem, is_near, nearest};
 pub use services::{Catalog, Kafka, Ledger};
 
 use problem::Problems;

@@ -12,6 +12,8 @@ const CENTURY: Duration = Duration::from_secs(3_155_760_000);
 #[derive(Debug, Clone, Default)]
 pub struct Maintenance {
     pub target_file_size: Option<u64>,
+    pub sort_by: Option<Vec<String>>,
+    pub bloom_filter: Vec<String>,
     pub keep_snapshots_for: Option<Duration>,
     pub max_snapshots: Option<usize>,
     /// Rows older than this are dropped.
@@ -27,6 +29,8 @@ impl Maintenance {
         }
         Self {
             target_file_size: section.size("target_file_size", 1 << 20..=4 << 30),
+            sort_by: section.list_as("sort_by", column_name),
+            bloom_filter: section.list_as("bloom_filter", column_name).unwrap_or_default(),
             keep_snapshots_for: section.duration("keep_snapshots_for", HOUR..=CENTURY),
             max_snapshots: section
                 .integer("max_snapshots", 1..=1_000_000)

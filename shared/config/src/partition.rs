@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use iceberg::spec::{NestedFieldRef, Transform, Type};
+use iceberg::spec::{NestedFieldRef, PrimitiveType, Transform, Type};
 
 use crate::columns::column_name;
 use crate::section::Section;
@@ -47,6 +47,14 @@ impl PartitionTerm {
     }
 
     pub fn check_source(&self, source: &Type) -> Result<(), String> {
+        if let (
+            Transform::Truncate(width),
+            Type::Primitive(PrimitiveType::Decimal { precision, .. }),
+        ) = (self.transform, source)
+            && u128::from(width) > 10u128.pow(*precision)
+        {
+            return Err(format!("{self} is wider than {source}"));
+        }
         match self.transform.result_type(source) {
             Ok(_) if source.is_primitive() => Ok(()),
             Ok(_) | Err(_) if source.is_struct() => {

@@ -129,6 +129,11 @@ impl Pipeline {
             commit_interval: section.duration("commit_interval", interval).unwrap_or(seconds(10)),
             table: table_or_blank,
         };
+        if pipeline.format_version < FormatVersion::V3
+            && pipeline.columns.iter().any(|field| columns::has_nanoseconds(&field.field_type))
+        {
+            section.complain("a column in nanoseconds needs `format_version = 3`");
+        }
         section.finish();
         topic.and(table).and(Some(pipeline))
     }

@@ -72,6 +72,7 @@ impl<'a> Section<'a> {
         let result = match value.get_ref().as_str().map(str::trim) {
             Some("") => Err("must not be empty".into()),
             Some(text) => convert(text),
+            None if value.get_ref().is_integer() => Err("expected text in quotes, with a unit if it is an amount, such as \"10s\" or \"16MiB\"".into()),
             None => Err(expected("text in quotes", value)),
         };
         self.checked(key, value, result)

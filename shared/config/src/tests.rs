@@ -51,7 +51,7 @@ batch_window = 5
             "frazil.toml:7: `partition_by`: day(fare) cannot be applied to a column of type double",
             "frazil.toml:8: `tip`: unknown type `decmal`; the nearest is `decimal`",
             "frazil.toml:9: `format`: this release does not support \"avro\", only: json",
-            "frazil.toml:10: `batch_window`: expected text in quotes, found integer",
+            "frazil.toml:10: `batch_window`: expected text in quotes, with a unit if it is an amount, such as \"10s\" or \"16MiB\"",
         ]
     );
 }
@@ -121,5 +121,20 @@ fn a_start_time_needs_a_zone_but_no_quotes() {
     }
     assert!(
         problems(&format!("{MINIMAL}start = 2026-03-01T08:00:00"))[0].contains("with its zone")
+    );
+}
+
+#[test]
+fn columns_that_no_table_could_have_are_refused() {
+    let found = problems(&format!(
+        "{MINIMAL}columns = {{ _Rescued = 'long', t = 'list<timestamp_ns>', d = 'decimal(2)' }}\npartition_by = 'truncate(1000, d)'"
+    ));
+    assert_eq!(
+        found,
+        [
+            "frazil.toml:1: a column in nanoseconds needs `format_version = 3`",
+            "frazil.toml:4: `_Rescued`: the name is reserved; a record's value of that name goes to `_rescued`",
+            "frazil.toml:5: `partition_by`: truncate(1000, d) is wider than decimal(2, 0)",
+        ]
     );
 }

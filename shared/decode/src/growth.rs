@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use iceberg::spec::NestedFieldRef;
+use iceberg::spec::{NestedFieldRef, Transform, Type};
 
 use crate::Layout;
 
@@ -19,39 +19,85 @@ pub struct NewField {
     pub field: NestedFieldRef,
 }
 
+/// What the values without a column call for.
+#[derive(Debug, Default)]
+pub struct Inferred {
+    pub fields: Vec<NewField>,
+    /// Awaited columns whose values were all of a type that their transform does not take.
+    pub unusable: Vec<(String, Type)>,
+    /// While columns are awaited: the full name of every key seen, null-valued ones included.
+    pub names_seen: Vec<String>,
+}
+
 pub(crate) struct Growth<'a> {
     layout: &'a Layout,
-    /// Iceberg indexes columns by dotted name in lower case, so `a.b` and `a` → `b` collide.
+    /// Iceberg indexes columns by dotted name in any case, so `a.b` and `a` → `b` collide.
     taken: HashSet<String>,
     room: usize,
+    pub inferred: Inferred,
+}
+
+/// Java's idea of the same letters, which is the widest among the engines: `ı`, `i` and `İ` are one.
+fn folded(name: &str) -> String {
+    let fold = |c: char| {
+        c.to_uppercase()
+            .flat_map(char::to_lowercase)
+            .filter(|c| *c != '\u{307}')
+            .collect::<Vec<_>>()
+    };
+    if name.is_ascii() { name.to_ascii_lowercase() } else { name.chars().flat_map(fold).collect() }
+}
+
+pub(crate) fn full_name(parent: Option<&str>, name: &str) -> String {
+    parent.map_or(name.to_owned(), |parent| format!("{parent}.{name}"))
 }
 
 impl<'a> Growth<'a> {
     pub fn new(layout: &'a Layout, room: usize) -> Self {
         let names = layout.schema.field_id_to_name_map().values().chain(&layout.reserved_names);
-        Self { layout, taken: names.map(|name| name.to_lowercase()).collect(), room }
+        Self {
+            layout,
+            taken: names.map(|name| folded(name)).collect(),
+            room,
+            inferred: Inferred::default(),
+        }
     }
 
     /// Takes the full name of `name` inside `parent`, if a column may have it.
     pub fn claim_name(&mut self, parent: Option<&str>, name: &str, depth: usize) -> Option<String> {
+        let full_name = full_name(parent, name);
+        if !self.layout.awaited.is_empty() {
+            self.inferred.names_seen.push(full_name.clone());
+        }
         let usable = (1..=MAX_NAME_BYTES).contains(&name.len())
             && !name.contains(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'))
             && depth <= MAX_DEPTH
-            && self.room > 0;
-        let full_name = parent.map_or(name.to_owned(), |parent| format!("{parent}.{name}"));
-        (usable && self.taken.insert(full_name.to_lowercase())).then_some(full_name)
+            && (self.room > 0 || self.awaited_at(&full_name).next().is_some());
+        (usable && self.taken.insert(folded(&full_name))).then_some(full_name)
+    }
+
+    /// The transforms that await this column, and `None` for each that awaits one inside it.
+    fn awaited_at(&self, full_name: &str) -> impl Iterator<Item = Option<Transform>> {
+        self.layout.awaited.iter().filter_map(|(name, transform)| {
+            match folded(name).strip_prefix(&folded(full_name))? {
+                "" => Some(Some(*transform)),
+                rest => rest.starts_with('.').then_some(None),
+            }
+        })
+    }
+
+    /// Whether the partitioning could use a column of this name and type.
+    pub fn suits(&self, full_name: &str, of: &Type) -> bool {
+        let takes = |transform: Transform| of.is_primitive() && transform.result_type(of).is_ok();
+        self.awaited_at(full_name).all(|awaited| awaited.map_or(of.is_struct(), takes))
     }
 
     /// Gives back a name for which no type was found.
     pub fn release_name(&mut self, full_name: &str) {
-        self.taken.remove(&full_name.to_lowercase());
+        self.taken.remove(&folded(full_name));
     }
 
     pub fn count_leaf(&mut self) {
-        self.room -= 1;
-    }
-
-    pub fn wants_time(&self, full_name: &str) -> bool {
-        self.layout.time_names.iter().any(|name| name.to_lowercase() == full_name.to_lowercase())
+        self.room = self.room.saturating_sub(1);
     }
 }

@@ -1,7 +1,7 @@
 //! What a decoder needs to know of its table.
 
 use arrow_schema::Fields;
-use iceberg::spec::{NestedFieldRef, SchemaRef};
+use iceberg::spec::{NestedFieldRef, SchemaRef, Transform};
 
 pub struct Layout {
     /// The whole table, for the names that are taken.
@@ -14,10 +14,19 @@ pub struct Layout {
     pub essential_ids: Vec<i32>,
     /// Full names that no new column may take.
     pub reserved_names: Vec<String>,
-    /// Full names to infer as dates or timestamps if any value is one.
-    pub time_names: Vec<String>,
+    /// Partition sources that the table lacks, by full name. Each is inferred as a type that its
+    /// transform takes, or not at all, and the column cap does not hold it back.
+    pub awaited: Vec<(String, Transform)>,
     /// No columns are inferred past this many leaves.
     pub max_columns: usize,
-    /// Reject records that would otherwise have rescued values.
-    pub reject_misfits: bool,
+    pub tolerance: Tolerance,
+}
+
+/// Which values may be rescued. A record with any other is rejected.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Tolerance {
+    All,
+    /// Only times whose column holds all but their last digits.
+    FineDigits,
+    Nothing,
 }

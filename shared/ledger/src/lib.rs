@@ -64,6 +64,10 @@ impl Ledger {
         Self { store, table: table.into() }
     }
 
+    pub fn store(&self) -> Arc<dyn Store> {
+        self.store.clone()
+    }
+
     fn control_key(&self, name: &str) -> Key {
         Key { group: format!("control/{}", self.table), name: name.into() }
     }

@@ -25,20 +25,6 @@ pub(crate) const RESCUED: &str = "_rescued";
 pub(crate) const VALUE: &str = "value";
 pub(crate) const ERROR: &str = "error";
 
-/// Engines give these names to metadata columns, and would read those in a column's place.
-pub(crate) const ENGINE_NAMES: [&str; 10] = [
-    "_file",
-    "_pos",
-    "_deleted",
-    "_spec_id",
-    "_partition",
-    "_row_id",
-    "_last_updated_sequence_number",
-    "_change_type",
-    "_change_ordinal",
-    "_commit_snapshot_id",
-];
-
 fn field(name: &str, of: impl Into<Type>) -> NestedFieldRef {
     NestedField::optional(0, name, of.into()).into()
 }

@@ -7,10 +7,14 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 use frazil_decode::MAX_RECORD_BYTES;
+use serde::de::IgnoredAny;
 use xxhash_rust::xxh3::Xxh3;
 
 use crate::batch::{Batch, INPUT_PARTITION, Source};
 use crate::{Error, Result};
+
+const NOT_LINES: &str = "not JSON Lines, which is UTF-8 text with one JSON object on each line. \
+                         `jq -c .` makes that of indented objects, and `jq -c '.[]'` of an array";
 
 pub struct LinesFile {
     path: PathBuf,
@@ -25,11 +29,21 @@ impl LinesFile {
     pub fn open(path: &Path) -> Result<Self> {
         let open = || {
             let (mut lines, mut hash, mut last_line) = (Lines::open(path)?, Xxh3::new(), 0);
+            let mut has_object = false;
             while let Some((number, record)) = lines.next_record()? {
+                if last_line == 0 && record.starts_with(b"[") {
+                    return Err(io::Error::other(NOT_LINES));
+                }
+                has_object = has_object
+                    || (record.starts_with(b"{")
+                        && serde_json::from_slice::<IgnoredAny>(record).is_ok());
                 hash.update(&number.to_le_bytes());
                 hash.update(record);
                 hash.update(b"\n");
                 last_line = number;
+            }
+            if last_line > 0 && !has_object {
+                return Err(io::Error::other(NOT_LINES));
             }
             Ok(Self {
                 path: path.into(),

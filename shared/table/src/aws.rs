@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
+use aws_credential_types::provider::error::CredentialsError;
 use aws_sdk_s3::config::http::HttpResponse;
 use aws_sdk_s3::error::SdkError;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
@@ -70,7 +71,12 @@ impl Signer {
             .ok_or(Error::Refused("no AWS credentials".into()))?;
         let fresh = provider.provide_credentials().await;
         let fresh = fresh.map_err(|error| {
-            Error::Refused(format!("AWS credentials: {}", Error::describe(&error)))
+            let message = format!("AWS credentials: {}", Error::describe(&error));
+            match error {
+                CredentialsError::CredentialsNotLoaded(_)
+                | CredentialsError::InvalidConfiguration(_) => Error::Refused(message),
+                _ => Error::Unavailable(message),
+            }
         })?;
         Ok(cached.insert(fresh).clone())
     }

@@ -1,11 +1,15 @@
 //! Growing a schema.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use iceberg::spec::{ListType, MapType, NestedField, NestedFieldRef, Schema, StructType, Type};
+use iceberg::TableUpdate;
+use iceberg::spec::{
+    ListType, MapType, NestedField, NestedFieldRef, Schema, SchemaRef, StructType, Type,
+};
+use itertools::Itertools;
 
-use crate::Result;
+use crate::{Result, Table};
 
 /// Appends fields to the structs with the given ids (`None` is the top level), numbering them
 /// from `last_id + 1`.
@@ -123,4 +127,24 @@ pub(crate) fn spell_type(
         Type::Map(map) => format!("map<{},{}>", spell(&map.key_field), spell(&map.value_field)),
         other => primitive(other),
     }
+}
+
+/// The update that drops old schemas, once there are many. Only those go that no snapshot names and
+/// whose fields all live on; the newest stay, as another writer's commit may be about to name one.
+pub fn prune_history(table: &Table) -> Option<TableUpdate> {
+    const KEPT: usize = 8;
+    let named: HashSet<_> =
+        table.metadata.snapshots().filter_map(|snapshot| snapshot.schema_id()).collect();
+    let is_spent = |schema: &&SchemaRef| {
+        let lives_on = || {
+            schema.field_id_to_fields().keys().all(|id| table.schema().field_by_id(*id).is_some())
+        };
+        schema.schema_id() != table.schema().schema_id()
+            && !named.contains(&schema.schema_id())
+            && lives_on()
+    };
+    let older =
+        table.metadata.schemas_iter().sorted_by_key(|schema| -schema.schema_id()).skip(KEPT);
+    let schema_ids: Vec<_> = older.filter(is_spent).map(|schema| schema.schema_id()).collect();
+    (schema_ids.len() >= KEPT).then_some(TableUpdate::RemoveSchemas { schema_ids })
 }

@@ -7,6 +7,9 @@ use super::scanner::{Scanned, Scanner};
 use crate::growth::Growth;
 use crate::time;
 
+/// No table may have more columns, so further keys are not worth their memory.
+const MAX_MEMBERS: usize = 10_000;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Boolean,
@@ -21,9 +24,9 @@ enum Kind {
 struct Shape {
     /// In order of first sight.
     kinds: Vec<(Kind, usize)>,
-    has_fraction: bool,
-    /// Some whole number would change in a double.
-    needs_long: bool,
+    fractions: usize,
+    /// Whole numbers that a long holds and a double would change.
+    large_wholes: usize,
     /// The types of the texts, in order of first sight.
     texts: Vec<(PrimitiveType, usize)>,
     object: ObjectShape,
@@ -60,7 +63,11 @@ impl ObjectShape {
         let mut scratch = String::new();
         let name = scanner.key()?.text(&mut scratch);
         scanner.colon()?;
-        let index = *self.by_lower_name.entry(name.to_lowercase()).or_insert(self.members.len());
+        let lower_name = name.to_lowercase();
+        if self.members.len() >= MAX_MEMBERS && !self.by_lower_name.contains_key(&lower_name) {
+            return scanner.skip_value(0).map(drop);
+        }
+        let index = *self.by_lower_name.entry(lower_name).or_insert(self.members.len());
         if index == self.members.len() {
             self.members.push((name.to_owned(), Shape::default()));
         }
@@ -114,9 +121,10 @@ impl Shape {
             }
             _ => {
                 let number = scanner.number()?;
-                self.has_fraction |= !number.is_whole();
-                self.needs_long |=
-                    number.is_whole() && number.to_long().is_some() && number.to_double().is_none();
+                self.fractions += usize::from(!number.is_whole());
+                self.large_wholes += usize::from(
+                    number.is_whole() && number.to_long().is_some() && number.to_double().is_none(),
+                );
                 Kind::Number
             }
         };
@@ -133,48 +141,56 @@ impl Shape {
         growth: &mut Growth,
     ) -> Option<Type> {
         let full_name = growth.claim_name(parent, name, depth)?;
-        let found = by_frequency(&self.kinds)
-            .find_map(|kind| self.type_for(*kind, &full_name, depth, growth));
-        if found.is_none() {
-            growth.release_name(&full_name);
+        let mut unsuited = None;
+        for kind in by_frequency(&self.kinds) {
+            for candidate in self.types_for(*kind, &full_name, depth, growth) {
+                if growth.suits(&full_name, &candidate) {
+                    if candidate.is_primitive() {
+                        growth.count_leaf();
+                    }
+                    return Some(candidate);
+                }
+                unsuited.get_or_insert(candidate);
+            }
         }
-        found
+        growth.release_name(&full_name);
+        growth.inferred.unusable.extend(unsuited.map(|of| (full_name, of)));
+        None
     }
 
-    fn type_for(
+    /// The best first. The others matter only to a partition transform that cannot take it.
+    fn types_for(
         &self,
         kind: Kind,
         full_name: &str,
         depth: usize,
         growth: &mut Growth,
-    ) -> Option<Type> {
-        let primitive = match kind {
+    ) -> Vec<Type> {
+        let primitives = match kind {
             Kind::Object => {
                 let fields = self.object.fields(Some(full_name), depth + 1, growth);
-                return (!fields.is_empty()).then(|| Type::Struct(StructType::new(fields)));
+                return Vec::from_iter(
+                    (!fields.is_empty()).then(|| StructType::new(fields).into()),
+                );
             }
             Kind::Array => {
-                let element = self.element.as_ref()?.named_type(
-                    Some(full_name),
-                    "element",
-                    depth + 1,
-                    growth,
-                )?;
-                return Some(Type::List(ListType::new(
-                    NestedField::list_element(0, element, false).into(),
-                )));
+                let element = self.element.as_ref().and_then(|element| {
+                    element.named_type(Some(full_name), "element", depth + 1, growth)
+                });
+                return Vec::from_iter(element.map(|element| {
+                    ListType::new(NestedField::list_element(0, element, false).into()).into()
+                }));
             }
-            Kind::Boolean => PrimitiveType::Boolean,
-            Kind::Number if self.has_fraction && !self.needs_long => PrimitiveType::Double,
-            Kind::Number => PrimitiveType::Long,
+            Kind::Boolean => vec![PrimitiveType::Boolean],
+            // Whichever leaves fewer values to be rescued.
+            Kind::Number if self.fractions > self.large_wholes => vec![PrimitiveType::Double],
+            Kind::Number => vec![PrimitiveType::Long],
             Kind::Text => {
-                let time = by_frequency(&self.texts).find(|found| **found != PrimitiveType::String);
-                let time = time.filter(|_| self.texts.len() == 1 || growth.wants_time(full_name));
-                time.cloned().unwrap_or(PrimitiveType::String)
+                let mixed = (self.texts.len() > 1).then_some(PrimitiveType::String);
+                mixed.into_iter().chain(by_frequency(&self.texts).cloned()).collect()
             }
         };
-        growth.count_leaf();
-        Some(primitive.into())
+        primitives.into_iter().map(Type::from).collect()
     }
 }
 

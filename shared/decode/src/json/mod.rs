@@ -16,8 +16,8 @@ use self::rescue::Path;
 use self::scanner::{Fault, Scanner};
 use self::walk::Walker;
 use crate::column::{self, Members, Planner, StructPlace};
-use crate::growth::Growth;
-use crate::{Layout, MAX_RECORD_BYTES, NewField, Rejection};
+use crate::growth::{Growth, full_name};
+use crate::{Inferred, Layout, MAX_RECORD_BYTES, NewField, Rejection};
 
 /// Decodes one batch of records. A rejected record leaves no trace in the columns.
 pub struct JsonDecoder<'l> {
@@ -80,7 +80,7 @@ impl<'l> JsonDecoder<'l> {
         if scanner.end().is_ok() {
             return Err(Rejection::Empty);
         }
-        self.walker.start_record();
+        self.walker.start_record(record.len());
         let is_object = scanner.peek() == b'{';
         let walked = if is_object {
             self.walker.object(&mut scanner, &mut self.root, self.rows, &Path::Root, 0)
@@ -94,16 +94,11 @@ impl<'l> JsonDecoder<'l> {
             return Err(Rejection::NotAnObject);
         }
         self.observe_unplaced(text);
-        match self.walker.rescued.first_path() {
-            Some(path) if self.layout.reject_misfits => {
-                Err(Rejection::Misfit { path: path.into() })
-            }
-            _ => Ok(()),
-        }
+        self.walker.intolerable.take().map_or(Ok(()), |path| Err(Rejection::Misfit { path }))
     }
 
     fn observe_unplaced(&mut self, text: &str) {
-        if self.room_for_columns > 0 {
+        if self.room_for_columns > 0 || !self.layout.awaited.is_empty() {
             for member in &self.walker.unplaced {
                 let shape = &mut self.structs[member.struct_ordinal].1;
                 shape
@@ -134,25 +129,28 @@ impl<'l> JsonDecoder<'l> {
         self.rows * self.cells_per_row + self.item_cells
     }
 
-    /// The records' top-level keys, null-valued ones included.
-    pub fn keys_seen(&self) -> impl Iterator<Item = &str> {
-        self.walker.keys[self.root.ordinal].keys_seen()
-    }
-
     /// Columns for the values that had none. Add them to the table, and decode again.
-    pub fn new_fields(&self) -> Vec<NewField> {
-        let mut grown = self.structs.iter().filter(|(_, shape)| !shape.is_empty()).peekable();
-        if grown.peek().is_none() {
-            return Vec::new();
+    pub fn infer(&self) -> Inferred {
+        if self.layout.awaited.is_empty() && self.structs.iter().all(|(_, shape)| shape.is_empty())
+        {
+            return Inferred::default();
         }
         let mut growth = Growth::new(self.layout, self.room_for_columns);
-        let fields_of = |(place, shape): &(StructPlace, ObjectShape)| {
-            let parent_id = place.id;
-            let parent = parent_id.and_then(|id| self.layout.schema.name_by_field_id(id));
+        for ((place, shape), keys) in self.structs.iter().zip(&self.walker.keys) {
+            let parent = place.id.and_then(|id| self.layout.schema.name_by_field_id(id));
             let fields = shape.fields(parent, place.depth + 1, &mut growth);
-            fields.into_iter().map(move |field| NewField { parent_id, field })
-        };
-        grown.flat_map(fields_of).collect()
+            growth
+                .inferred
+                .fields
+                .extend(fields.into_iter().map(|field| NewField { parent_id: place.id, field }));
+            if !self.layout.awaited.is_empty() {
+                growth
+                    .inferred
+                    .names_seen
+                    .extend(keys.keys_seen().map(|key| full_name(parent, key)));
+            }
+        }
+        growth.inferred
     }
 
     /// One array for each of the layout's fields.

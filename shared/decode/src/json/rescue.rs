@@ -55,7 +55,6 @@ fn quoted(literal: &[u8]) -> Quoted<'_> {
 pub(super) struct Rescued {
     json: Vec<u8>,
     times_seen: HashMap<String, usize>,
-    first_path: String,
 }
 
 impl Rescued {
@@ -76,9 +75,6 @@ impl Rescued {
     /// A path that repeats, as with duplicate keys, gets `#2`, `#3` and so on.
     pub fn add(&mut self, path: &Path, value: &str) {
         let mut key = path.to_text();
-        if self.json.is_empty() {
-            self.first_path.clone_from(&key);
-        }
         let times =
             *self.times_seen.entry(key.clone()).and_modify(|times| *times += 1).or_insert(1);
         if times > 1 {
@@ -90,10 +86,6 @@ impl Rescued {
         self.json.push(b':');
         self.json.extend_from_slice(value.as_bytes());
         self.json.push(b'}');
-    }
-
-    pub fn first_path(&self) -> Option<&str> {
-        (!self.json.is_empty()).then_some(&self.first_path)
     }
 
     pub fn json(&self) -> Option<&str> {

@@ -11,7 +11,7 @@ use super::rescue::{Path, Rescued};
 use super::scalar::{self, Fit};
 use super::scanner::{Fault, Scanned, Scanner};
 use crate::column::{Column, Members, Repeated, Values};
-use crate::{Layout, MAX_RECORD_BYTES, MAX_RECORD_CELLS, Rejection};
+use crate::{Layout, MAX_RECORD_BYTES, MAX_RECORD_CELLS, MAX_RESCUE_GROWTH, Rejection, Tolerance};
 
 /// A member of an object that has no column for it.
 pub(super) struct Unplaced {
@@ -29,6 +29,9 @@ pub(super) struct Walker<'l> {
     pub unplaced: Vec<Unplaced>,
     pub item_cells: usize,
     pub rejection: Option<Rejection>,
+    /// The path of the first rescued value that the layout does not tolerate.
+    pub intolerable: Option<String>,
+    rescue_limit: usize,
     scratch: String,
 }
 
@@ -41,11 +44,15 @@ impl<'l> Walker<'l> {
             unplaced: Vec::new(),
             item_cells: 0,
             rejection: None,
+            intolerable: None,
+            rescue_limit: 0,
             scratch: String::new(),
         }
     }
 
-    pub fn start_record(&mut self) {
+    pub fn start_record(&mut self, size: usize) {
+        self.rescue_limit = (size * MAX_RESCUE_GROWTH).clamp(1 << 20, 2 * MAX_RECORD_BYTES);
+        self.intolerable = None;
         self.rescued.clear();
         self.unplaced.clear();
         self.item_cells = 0;
@@ -150,8 +157,8 @@ impl<'l> Walker<'l> {
             return Ok(());
         }
         scanner.position = start;
-        let essential = column.essential && fit == Fit::Misfit;
-        scanner.lend(|scanner| self.misfit(scanner, essential, &path(), depth))
+        let essential = column.essential;
+        scanner.lend(|scanner| self.misfit(scanner, fit, essential, &path(), depth))
     }
 
     #[inline(never)]
@@ -251,10 +258,14 @@ impl<'l> Walker<'l> {
     fn misfit(
         &mut self,
         scanner: &mut Scanner,
+        fit: Fit,
         essential: bool,
         path: &Path,
         depth: usize,
     ) -> Scanned<()> {
+        if fit == Fit::Partial && self.layout.tolerance != Tolerance::Nothing {
+            return self.keep(scanner, path, depth);
+        }
         self.rescue(scanner, path, depth)?;
         if essential {
             Err(self.reject(Rejection::EssentialMisfit { path: path.to_text() }))
@@ -263,12 +274,19 @@ impl<'l> Walker<'l> {
         }
     }
 
+    /// A value that is not tolerated does not end the walk: a new column may yet hold it.
     #[inline(never)]
     fn rescue(&mut self, scanner: &mut Scanner, path: &Path, depth: usize) -> Scanned<()> {
+        if self.layout.tolerance != Tolerance::All {
+            self.intolerable.get_or_insert_with(|| path.to_text());
+        }
+        self.keep(scanner, path, depth)
+    }
+
+    fn keep(&mut self, scanner: &mut Scanner, path: &Path, depth: usize) -> Scanned<()> {
         self.rescued.add(path, scanner.skip_value(depth)?);
-        // Long keys above many misfits would otherwise grow with the square of the record.
-        if self.rescued.len() > 2 * MAX_RECORD_BYTES {
-            Err(self.reject(Rejection::TooLarge))
+        if self.rescued.len() > self.rescue_limit {
+            Err(self.reject(Rejection::TooManyMisfits))
         } else {
             Ok(())
         }

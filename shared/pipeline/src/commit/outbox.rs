@@ -87,7 +87,10 @@ impl Pipeline {
             None => {
                 let schema = (*DEAD_LETTER_FORMAT.schema).clone();
                 catalog
-                    .create(&name, evolve::new_table(schema, &[], self.config.format_version)?)
+                    .create(
+                        &name,
+                        evolve::new_table(&name, schema, &[], self.config.format_version)?,
+                    )
                     .await?
             }
             Some(table) => {

@@ -1,6 +1,7 @@
 //! Creating a table, and changing its schema and partitioning. Each change is a commit of its own.
 
 mod declared;
+mod layout;
 mod spec;
 
 use std::collections::HashMap;
@@ -15,8 +16,12 @@ use iceberg::spec::{
 use iceberg::{TableRequirement, TableUpdate};
 
 pub(crate) use self::declared::missing_fields;
+pub(crate) use self::layout::layout_updates;
 pub(crate) use self::spec::{PARTITION_BY, describe, source_of};
 use crate::Result;
+
+/// Tells the metadata file of a lost race to create a table from another table's.
+pub(crate) const CREATED_AS: &str = "frazil.created-as";
 
 /// A schema of these fields alone.
 pub(crate) fn schema_of(fields: Vec<NestedFieldRef>) -> Result<Schema> {
@@ -37,11 +42,15 @@ pub(crate) fn grown(schema: &Schema, last_id: i32, fields: Vec<NewField>) -> Res
 
 /// The table is left unpartitioned while a term's column does not exist.
 pub(crate) fn new_table(
+    name: &str,
     schema: Schema,
     terms: &[PartitionTerm],
     format_version: FormatVersion,
 ) -> Result<NewTable> {
-    let mut properties = HashMap::from([("write.parquet.compression-codec".into(), "zstd".into())]);
+    let mut properties = HashMap::from([
+        ("write.parquet.compression-codec".into(), "zstd".into()),
+        (CREATED_AS.into(), name.into()),
+    ]);
     let mut spec = UnboundPartitionSpec::builder();
     if let Some(fields) = spec::fields(terms, &schema, None)? {
         spec = spec.add_partition_fields(fields)?;
@@ -91,4 +100,19 @@ pub(crate) async fn alter(
         return Ok(None);
     }
     Ok(Some(lake.catalog.commit(table, change).await?))
+}
+
+/// Each schema is a whole copy, so their history grows with the square of the columns. A failure
+/// here harms nothing, and older REST catalogs lack the operation. Says whether it tried.
+pub(crate) async fn prune_schemas(lake: &Lake, table: &Table) -> bool {
+    let Some(update) = schema::prune_history(table) else { return false };
+    let mut change = Change::on_refs_of(table);
+    change.requirements.push(TableRequirement::CurrentSchemaIdMatch {
+        current_schema_id: table.metadata.current_schema_id(),
+    });
+    change.updates.push(update);
+    if let Err(error) = lake.catalog.commit(table, change).await {
+        tracing::warn!(table = table.name, %error, "old schemas were not removed");
+    }
+    true
 }

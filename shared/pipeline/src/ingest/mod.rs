@@ -3,6 +3,7 @@
 //! Registering moves each stream's cursor on condition that it has not moved since it was read,
 //! so no two results of one ledger hold the same offset. Files that lose are never referenced.
 
+mod awaited;
 mod claim;
 mod files;
 mod rows;

@@ -5,8 +5,8 @@ use std::sync::{Arc, LazyLock};
 
 use arrow_array::builder::StringBuilder;
 use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
-use frazil_config::Misfits;
-use frazil_decode::{JsonDecoder, Layout, NewField};
+use frazil_config::{Misfits, RESERVED_NAMES};
+use frazil_decode::{Inferred, JsonDecoder, Layout, Tolerance};
 use frazil_table::parquet::FileFormat;
 use iceberg::spec::{NestedField, PartitionField, PrimitiveType, Schema, SchemaRef};
 
@@ -17,7 +17,7 @@ use crate::{Result, evolve};
 
 /// Decoding pauses after this many cells or rescued bytes, and goes on in a further result.
 const MAX_CELLS: usize = 16_000_000;
-const MAX_RESCUED_BYTES: usize = 64 << 20;
+const MAX_RESCUED_BYTES: usize = 32 << 20;
 /// Just below the ids that Iceberg reserves, where no table's own will reach.
 const HIDDEN_IDS: [i32; 2] = [2_147_483_001, 2_147_483_002];
 
@@ -37,10 +37,7 @@ pub struct RowWriter {
 pub struct Rows {
     pub rows: RecordBatch,
     pub dead_letters: Option<RecordBatch>,
-    /// Columns that would hold what is now rescued.
-    pub new_fields: Vec<NewField>,
-    /// The records' top-level keys, null-valued ones included.
-    pub keys_seen: Vec<String>,
+    pub inferred: Inferred,
     /// The partition and offset of the first record left for later.
     pub stopped_at: Option<(i32, i64)>,
     pub counts: Ingested,
@@ -66,20 +63,28 @@ impl RowWriter {
         let (fields, arrow_fields): (Vec<_>, Vec<_>) =
             all_fields.filter(|(field, _)| !columns::is_own(&field.name)).unzip();
         let has = |name| schema.field_by_name_case_insensitive(name).is_some();
-        let own_names = columns::own_fields().into_iter().map(|field| field.name.clone());
-        let time_terms = config.partition_by.iter().flatten().filter(|term| term.needs_time());
+        let awaited = config
+            .partition_by
+            .iter()
+            .flatten()
+            .filter(|term| evolve::source_of(term, schema).is_none());
         let layout = Layout {
             schema: schema.clone(),
             fields,
             arrow_fields: arrow_fields.into(),
             essential_ids: partition_fields.iter().map(|field| field.source_id).collect(),
-            reserved_names: own_names
-                .chain(columns::ENGINE_NAMES.map(String::from))
+            reserved_names: RESERVED_NAMES
+                .map(String::from)
+                .into_iter()
                 .chain(taken_names)
                 .collect(),
-            time_names: time_terms.map(|term| term.column.clone()).collect(),
+            awaited: awaited.map(|term| (term.column.clone(), term.transform)).collect(),
             max_columns: config.max_columns,
-            reject_misfits: config.misfits == Misfits::DeadLetter || !has(columns::RESCUED),
+            tolerance: match config.misfits {
+                _ if !has(columns::RESCUED) => Tolerance::Nothing,
+                Misfits::DeadLetter => Tolerance::FineDigits,
+                Misfits::Rescue => Tolerance::All,
+            },
         };
         Ok(Self {
             format,
@@ -94,7 +99,7 @@ impl RowWriter {
         let writer =
             |schema: Schema| Self::new(config, &schema.into(), &HashMap::new(), &[], Vec::new());
         let declared = evolve::schema_of([config.columns.clone(), columns::own_fields()].concat())?;
-        let inferred = writer(declared.clone())?.decode_all(batch)?.new_fields;
+        let inferred = writer(declared.clone())?.decode_all(batch)?.inferred.fields;
         let grown = evolve::grown(&declared, declared.highest_field_id(), inferred)?;
         let mut fields = grown.as_struct().fields().to_vec();
         fields.sort_by_key(|field| columns::is_own(&field.name));
@@ -147,8 +152,7 @@ impl RowWriter {
             duplicates: 0,
         };
         Ok(Rows {
-            new_fields: decoder.new_fields(),
-            keys_seen: decoder.keys_seen().map(String::from).collect(),
+            inferred: decoder.infer(),
             rows: self.assemble(decoder.finish(), Arc::new(rescued), &accepted)?,
             dead_letters: (!errors.is_empty())
                 .then(|| dead_letters(&rejected, errors))

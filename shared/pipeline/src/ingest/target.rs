@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use frazil_config::{PartitionTerm, nearest};
+use frazil_config::PartitionTerm;
 use frazil_ledger::StreamId;
 use frazil_table::Table;
 use frazil_table::catalog::Outcome;
 use frazil_table::partition::Partitioner;
-use iceberg::spec::{NestedFieldRef, Schema, Transform};
+use iceberg::spec::{NestedFieldRef, Transform};
 
+use super::awaited::check_awaited;
 use super::rows::{RowWriter, Rows};
 use crate::batch::{Batch, Source};
 use crate::committed::Committed;
@@ -116,10 +117,14 @@ impl Pipeline {
             [PartitionTerm { transform: Transform::Day, column: columns::TIMESTAMP.into() }];
         let terms = self.config.partition_by.as_deref().unwrap_or(&by_day);
         let writer = RowWriter::for_new_table(&self.config, batch)?;
-        let table =
-            evolve::new_table((*writer.format.schema).clone(), terms, self.config.format_version)?;
+        let table = evolve::new_table(
+            &self.config.table,
+            (*writer.format.schema).clone(),
+            terms,
+            self.config.format_version,
+        )?;
         if !table.properties.contains_key(evolve::PARTITION_BY) {
-            self.check_terms(terms, &table.schema, &writer.decode_all(batch)?)?;
+            check_awaited(terms, &table.schema, &writer.decode_all(batch)?)?;
         }
         Ok(self.lake.catalog.create(&self.config.table, table).await?)
     }
@@ -137,52 +142,30 @@ impl Pipeline {
             .partition_by
             .as_deref()
             .filter(|terms| applied != Some(&evolve::describe(terms)));
-        if rows.new_fields.is_empty() && terms.is_none() {
+        if rows.inferred.fields.is_empty() && terms.is_none() {
             return Ok(None);
         }
-        self.check_terms(terms.unwrap_or_default(), table.schema(), rows)?;
+        check_awaited(terms.unwrap_or_default(), table.schema(), rows)?;
         let Some(outcome) =
-            evolve::alter(&self.lake, table, rows.new_fields.clone(), terms).await?
+            evolve::alter(&self.lake, table, rows.inferred.fields.clone(), terms).await?
         else {
             return Ok(None);
         };
-        let evolved = self.reload_after(outcome).await?;
+        let mut evolved = self.reload_after(outcome).await?;
+        if evolve::prune_schemas(&self.lake, &evolved).await {
+            evolved = self.reload_after(Outcome::Committed).await?;
+        }
         if evolved.uuid() != table.uuid() || evolved.metadata_location == table.metadata_location {
             return Err(Error::new(
                 Remedy::Retry,
                 "the catalog does not show the change just made to the table",
             ));
         }
-        tracing::info!(table = table.name, new_fields = rows.new_fields.len(), "changed the table");
+        tracing::info!(
+            table = table.name,
+            new_fields = rows.inferred.fields.len(),
+            "changed the table"
+        );
         self.cache(evolved, target.control_version).map(Some)
-    }
-
-    /// A partition column that is null so far can wait for its type. One that records do not even
-    /// name is most likely misspelled.
-    fn check_terms(&self, terms: &[PartitionTerm], schema: &Schema, rows: &Rows) -> Result<()> {
-        for term in terms.iter().filter(|term| evolve::source_of(term, schema).is_none()) {
-            let column = term.column.to_lowercase();
-            let leads_to_it = |key: &String| {
-                column
-                    .strip_prefix(&key.to_lowercase())
-                    .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-            };
-            if rows.counts.rows > 0 && !rows.keys_seen.iter().any(leads_to_it) {
-                let Some(hint) = nearest(&column, rows.keys_seen.iter().map(String::as_str)) else {
-                    continue;
-                };
-                return Err(Error::configure(format!(
-                    "`partition_by` names `{}`, which neither the table nor these records have (the nearest is `{hint}`); \
-                     correct it, or declare the column in `columns`",
-                    term.column
-                )));
-            }
-            tracing::warn!(
-                table = self.config.table,
-                column = term.column,
-                "`partition_by` waits for this column's first value"
-            );
-        }
-        Ok(())
     }
 }

@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use frazil_table::Table;
 use frazil_table::catalog::Change;
+use iceberg::TableUpdate;
 use iceberg::spec::{MAIN_BRANCH, SnapshotRef, SnapshotRetention};
-use iceberg::{TableRequirement, TableUpdate};
 
 use super::Maintainer;
-use crate::Result;
 use crate::deadline::{DAY_MS, HOUR_MS, require_committed};
+use crate::{Result, evolve};
 
 /// A snapshot stays for this long after the next one, so that readers of it can finish.
 const READER_GRACE_MS: i64 = HOUR_MS;
@@ -87,13 +87,7 @@ impl Maintainer<'_> {
         let snapshot_ids = self.expirable(&table);
         let count = snapshot_ids.len() as u64;
         if count > 0 {
-            let mut change = Change::to(&table);
-            let unmoved =
-                table.refs.iter().map(|(name, reference)| TableRequirement::RefSnapshotIdMatch {
-                    r#ref: name.clone(),
-                    snapshot_id: Some(reference.snapshot_id),
-                });
-            change.requirements.extend(unmoved);
+            let mut change = Change::on_refs_of(&table);
             let statistics = snapshot_ids
                 .iter()
                 .copied()
@@ -116,6 +110,11 @@ impl Maintainer<'_> {
                     .map(|id| TableUpdate::RemoveSnapshots { snapshot_ids: vec![id] }),
             );
             require_committed(self.lake.catalog.commit(&table, change).await?)?;
+        }
+        if table.metadata.schemas_iter().len() > 1
+            && let Some(table) = self.load().await?
+        {
+            evolve::prune_schemas(self.lake, &table).await;
         }
         Ok(count)
     }

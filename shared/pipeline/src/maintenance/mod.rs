@@ -9,14 +9,15 @@ mod retention;
 mod sweep;
 
 use frazil_ledger::{Ledger, Upkeep};
+use frazil_table::catalog::Change;
 use frazil_table::manifest::Manifests;
 use frazil_table::{Lake, Table};
 use serde::Serialize;
 
 pub use self::plan::{Plan, Task};
 use crate::committed::Committed;
-use crate::deadline::{HOUR_MS, retrying};
-use crate::{Deadline, Pipeline, Result, columns};
+use crate::deadline::{HOUR_MS, require_committed, retrying};
+use crate::{Deadline, Pipeline, Result, columns, evolve};
 
 /// A sweep reads every manifest and lists the folder, so it is not part of every run.
 const SWEEP_INTERVAL_MS: i64 = 6 * HOUR_MS;
@@ -56,6 +57,16 @@ impl Maintainer<'_> {
         table.check_writable()?;
         Committed::read(&table)?.check_not_rolled_back(&table)?;
         Ok(Some(table))
+    }
+
+    async fn apply_layout(&self) -> Result<()> {
+        let Some(table) = self.load().await? else { return Ok(()) };
+        let mut change = Change::to(&table);
+        change.updates = evolve::layout_updates(self.config, &table)?;
+        if change.updates.is_empty() {
+            return Ok(());
+        }
+        require_committed(self.lake.catalog.commit(&table, change).await?)
     }
 
     /// Expiry comes first because it is quick, and compaction may take all the time there is.
@@ -111,7 +122,8 @@ impl Pipeline {
         let mut report = MaintenanceReport::default();
         let [dead_letters, main] = self.maintainers();
         let of_dead_letters = dead_letters.run(sweep, deadline.share(2), &mut report).await;
-        main.run(sweep, deadline, &mut report).await?;
+        let laid_out = deadline.limit(retrying(&*self.lake.host, || main.apply_layout())).await;
+        main.run(sweep, deadline, &mut report).await.and(laid_out)?;
         of_dead_letters.map_err(|error| error.within(format!("table {}", dead_letters.name)))?;
 
         let upkeep = Upkeep {

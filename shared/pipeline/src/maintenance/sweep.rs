@@ -15,6 +15,7 @@ use super::Maintainer;
 use super::expire::allows_removal;
 use crate::committed::Committed;
 use crate::deadline::DAY_MS;
+use crate::evolve::CREATED_AS;
 use crate::{Error, Result};
 
 const MIN_AGE_MS: i64 = DAY_MS;
@@ -113,14 +114,24 @@ impl Maintainer<'_> {
             return Ok(());
         }
         match Table::read(&*self.lake.storage, &table.name, &file.url).await {
-            Ok(other) if other.uuid() != table.uuid() => Err(Error::configure(format!(
-                "no file was removed, because the table's folder also holds another table's metadata, {}. \
+            Ok(other) if other.uuid() != table.uuid() && !lost_the_race(&other, table) => {
+                Err(Error::configure(format!(
+                    "no file was removed, because the table's folder also holds another table's metadata, {}. \
                  Move that table away, or delete its files if it has been dropped",
-                file.url
-            ))),
+                    file.url
+                )))
+            }
             // Gone by now, or cut short by a crash and so part of no table.
             Ok(_) | Err(TableError::Missing(_) | TableError::Invalid(_)) => Ok(()),
             Err(error) => Err(error.into()),
         }
     }
+}
+
+/// Whether `other` is the first version of a table that was to be created in this one's place.
+fn lost_the_race(other: &Table, table: &Table) -> bool {
+    let created_as = other.property(CREATED_AS);
+    created_as.is_some()
+        && created_as == table.property(CREATED_AS)
+        && other.metadata.metadata_log().is_empty()
 }

@@ -10,6 +10,7 @@ use iceberg::spec::Schema;
 use super::held::Held;
 use crate::committed::Committed;
 use crate::deadline::{require_committed, retrying};
+use crate::evolve::CREATED_AS;
 use crate::{Error, Pipeline, Result};
 
 /// How the partition and offset columns are usually named.
@@ -67,6 +68,7 @@ pub(crate) fn check_adopted(table: &Table, committed: &Committed) -> Result<()> 
         keys.find_map(|key| STREAMING_KEYS.iter().find(|(prefix, _)| key.starts_with(prefix)));
     // The snapshot's schema, since the current one may have Frazil's own columns already.
     let columns = snapshot.schema(&table.metadata).ok().and_then(|schema| usual_columns(&schema));
+    let columns = columns.filter(|_| table.property(CREATED_AS).is_none());
     let sign = writer
         .map(|(_, name)| format!("{name} has written to the table"))
         .or(columns.map(|[_, offset]| format!("the table has rows and a column `{offset}`")));

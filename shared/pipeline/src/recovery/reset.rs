@@ -88,7 +88,10 @@ impl Pipeline {
             (Some(reset), _) => reset,
             (None, Some(stop)) if stop.cause == Cause::TopicReplaced => Reset::NewGeneration,
             (None, Some(stop)) => {
-                return Err(Error::configure(format!("this stop needs a choice: {}", stop.message)));
+                return Err(Error::configure(format!(
+                    "this stop needs a choice: {}",
+                    stop.message
+                )));
             }
             (None, None) => {
                 return Err(Error::configure(

@@ -9,7 +9,7 @@ mod sqlite;
 use std::collections::HashMap;
 
 use async_trait::async_trait;
-use iceberg::spec::{FormatVersion, Schema, UnboundPartitionSpec};
+use iceberg::spec::{FormatVersion, Schema, SnapshotReference, UnboundPartitionSpec};
 use iceberg::{TableRequirement, TableUpdate};
 
 pub use self::glue::GluePointers;
@@ -52,6 +52,19 @@ impl Change {
             requirements: vec![TableRequirement::UuidMatch { uuid: base.uuid() }],
             updates: Vec::new(),
         }
+    }
+
+    /// An empty change that applies only while no branch or tag has moved.
+    pub fn on_refs_of(base: &Table) -> Self {
+        let mut change = Self::to(base);
+        let unmoved = |(name, reference): (&String, &SnapshotReference)| {
+            TableRequirement::RefSnapshotIdMatch {
+                r#ref: name.clone(),
+                snapshot_id: Some(reference.snapshot_id),
+            }
+        };
+        change.requirements.extend(base.refs.iter().map(unmoved));
+        change
     }
 }
 

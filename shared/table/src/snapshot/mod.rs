@@ -112,6 +112,10 @@ impl NewSnapshot {
         change
             .requirements
             .push(TableRequirement::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.into(), snapshot_id });
+        // The snapshot names this schema, which must not have been pruned since.
+        change.requirements.push(TableRequirement::CurrentSchemaIdMatch {
+            current_schema_id: base.metadata.current_schema_id(),
+        });
         change.updates.push(TableUpdate::AddSnapshot { snapshot });
         change
             .updates

@@ -1,0 +1,93 @@
+//! `sort_by`, `bloom_filter` and `retain_by`, as settings of the table itself, which other engines
+//! honour too.
+
+use std::collections::HashMap;
+
+use frazil_config::Maintenance;
+use frazil_table::Table;
+use frazil_table::parquet::BLOOM_FILTER_PREFIX;
+use frazil_table::schema::path_to;
+use iceberg::TableUpdate;
+use iceberg::spec::{NullOrder, SortDirection, SortField, SortOrder, Transform};
+
+use crate::{Error, Result};
+
+/// The order last applied. While the config still says the same, another engine may change it.
+const SORT_BY: &str = "frazil.sort-by";
+
+/// Leaves out a setting whose column the table does not have yet.
+pub(crate) fn layout_updates(config: &Maintenance, table: &Table) -> Result<Vec<TableUpdate>> {
+    let mut properties = HashMap::new();
+    for name in &config.bloom_filter {
+        properties.extend(
+            column(table, "bloom_filter", name)?
+                .map(|(_, name)| (format!("{BLOOM_FILTER_PREFIX}{name}"), "true".to_owned())),
+        );
+    }
+    if let Some(name) = &config.retain_by {
+        properties.extend(
+            column(table, "retain_by", name)?
+                .map(|(_, name)| (format!("write.metadata.metrics.column.{name}"), "full".into())),
+        );
+    }
+    let mut updates = Vec::new();
+    let wanted = config
+        .sort_by
+        .as_ref()
+        .filter(|names| table.property(SORT_BY) != Some(&format!("{names:?}")));
+    if let Some(names) = wanted {
+        let columns = names
+            .iter()
+            .map(|name| column(table, "sort_by", name))
+            .collect::<Result<Option<Vec<_>>>>()?;
+        if let Some(columns) = columns {
+            updates = sort_order(table, columns.iter().map(|(id, _)| *id));
+            properties.insert(SORT_BY.into(), format!("{names:?}"));
+        }
+    }
+    properties.retain(|key, value| table.property(key) != Some(value));
+    updates.extend(
+        (!properties.is_empty()).then_some(TableUpdate::SetProperties { updates: properties }),
+    );
+    Ok(updates)
+}
+
+/// The column's id, and its name as the table spells it.
+fn column<'a>(table: &'a Table, setting: &str, name: &str) -> Result<Option<(i32, &'a str)>> {
+    let schema = table.schema();
+    let Some(field) = schema.field_by_name_case_insensitive(name) else {
+        tracing::warn!(
+            table = table.name,
+            column = name,
+            "`{setting}` names a column that the table does not have yet"
+        );
+        return Ok(None);
+    };
+    if !field.field_type.is_primitive() || path_to(schema.as_struct().fields(), field.id).is_none()
+    {
+        return Err(Error::configure(format!(
+            "`{setting}` names `{name}`, which is a struct, list or map, or lies inside a list or map"
+        )));
+    }
+    Ok(schema.name_by_field_id(field.id).map(|name| (field.id, name)))
+}
+
+fn sort_order(table: &Table, ids: impl Iterator<Item = i32>) -> Vec<TableUpdate> {
+    let ascending = |source_id| SortField {
+        source_id,
+        transform: Transform::Identity,
+        direction: SortDirection::Ascending,
+        null_order: NullOrder::First,
+    };
+    let fields: Vec<_> = ids.map(ascending).collect();
+    if let Some(existing) = table.metadata.sort_orders_iter().find(|order| order.fields == fields) {
+        return vec![TableUpdate::SetDefaultSortOrder { sort_order_id: existing.order_id }];
+    }
+    let next_id =
+        table.metadata.sort_orders_iter().map(|order| order.order_id + 1).max().unwrap_or(1);
+    let sort_order = SortOrder { order_id: if fields.is_empty() { 0 } else { next_id }, fields };
+    vec![
+        TableUpdate::AddSortOrder { sort_order },
+        TableUpdate::SetDefaultSortOrder { sort_order_id: -1 },
+    ]
+}

@@ -1,0 +1,136 @@
+//! What one seed plays: the topic's records, the settings, and which troubles are in.
+
+use fastrand::Rng;
+use frazil_config::Config;
+use frazil_pipeline::batch::Batch;
+
+use super::world::{Faults, START_MS};
+
+pub const TOPIC: &str = "t";
+pub const TABLE: &str = "n.t";
+pub const DAY_MS: i64 = 86_400_000;
+
+#[derive(Debug, Clone)]
+pub struct Record {
+    pub offset: i64,
+    pub timestamp: i64,
+    pub value: String,
+}
+
+/// What other engines and operators do to the table and the ledger.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Meddling {
+    Append,
+    AddColumn,
+    ExpireAll,
+    DeleteByPosition,
+    DeleteByValue,
+    RollBack,
+    WipeLedger,
+    BackUpLedger,
+    RestoreLedger,
+}
+
+pub struct Scenario {
+    pub config: frazil_config::Pipeline,
+    pub rest: bool,
+    pub faults: Faults,
+    pub meddling: Vec<Meddling>,
+    pub partitions: Vec<Vec<Record>>,
+}
+
+/// What a row's `id` must be.
+pub fn record_id(partition: i32, offset: i64) -> i64 {
+    i64::from(partition) * 1000 + offset
+}
+
+impl Scenario {
+    pub fn random(rng: &mut Rng) -> Self {
+        use Meddling::*;
+        // A rewind cannot tell a rolled-back row from a deleted one, and a rollback whose every
+        // trace has expired cannot be seen, so those are not mixed.
+        let rolls_back = rng.u8(..4) == 0;
+        let others: &[&[Meddling]] = if rolls_back {
+            &[&[RollBack]]
+        } else {
+            &[&[ExpireAll], &[DeleteByPosition], &[DeleteByValue]]
+        };
+        let groups = [&[Append][..], &[AddColumn], &[WipeLedger], &[BackUpLedger, RestoreLedger]];
+        let meddling = groups
+            .iter()
+            .chain(others)
+            .filter(|group| group[0] == RollBack || rng.u8(..3) == 0)
+            .flat_map(|group| group.to_vec())
+            .collect();
+
+        let mut settings = vec!["columns = { id = 'long' }"];
+        let options = [
+            "misfits = 'dead_letter'",
+            "max_snapshots = 2",
+            "partition_by = []",
+            "sort_by = 'id'",
+            "retain = '3d'",
+        ];
+        settings.extend(
+            options.into_iter().take(if rolls_back { 4 } else { 5 }).filter(|_| rng.u8(..3) == 0),
+        );
+        let text =
+            format!("[[pipeline]]\ntopic = '{TOPIC}'\ntable = '{TABLE}'\n{}", settings.join("\n"));
+
+        let mut rate = || [0, 2, 10, 40][rng.usize(..4)];
+        Self {
+            faults: Faults {
+                crash: rate(),
+                stall: rate(),
+                throttle: rate(),
+                lose_reply: rate(),
+                land_late: rate(),
+                repeat: rate(),
+            },
+            config: Config::parse(&text, "frazil.toml".as_ref()).unwrap().pipelines.remove(0),
+            rest: rng.bool(),
+            meddling,
+            partitions: (0..rng.i32(1..=3))
+                .map(|partition| random_records(rng, partition))
+                .collect(),
+        }
+    }
+
+    /// The records at these places in each partition's log.
+    pub fn batch(&self, cuts: &[(usize, std::ops::Range<usize>)]) -> Batch {
+        let mut batch = Batch::new(TOPIC, 0);
+        for (partition, places) in cuts {
+            for record in &self.partitions[*partition][places.clone()] {
+                let value = batch.store(record.value.as_bytes());
+                batch.push(
+                    *partition as i32,
+                    record.offset,
+                    Some(record.timestamp),
+                    None,
+                    Some(value),
+                );
+            }
+        }
+        batch
+    }
+}
+
+fn random_records(rng: &mut Rng, partition: i32) -> Vec<Record> {
+    let (mut offset, days) = (-1, [1, 8][rng.usize(..2)]);
+    let record = |_| {
+        // Gaps, as transaction markers leave.
+        offset += if rng.u8(..8) == 0 { 2 } else { 1 };
+        let id = record_id(partition, offset);
+        let value = match rng.u8(..12) {
+            0 => "garbage".into(),
+            // Whether these fit depends on which came first, and so may differ between deliveries.
+            1 => format!(r#"{{"id":{id},"f{}":1}}"#, rng.u8(..3)),
+            2 => format!(r#"{{"id":{id},"f{}":"x"}}"#, rng.u8(..3)),
+            3 => format!(r#"{{"id":{id},"f{}":[]}}"#, rng.u8(..3)),
+            4 => format!(r#"{{"id":{id},"f{}":[1]}}"#, rng.u8(..3)),
+            _ => format!(r#"{{"id":{id}}}"#),
+        };
+        Record { offset, timestamp: START_MS + (rng.i64(0..days) - 1) * DAY_MS + offset, value }
+    };
+    (0..24).map(record).collect()
+}

@@ -1,0 +1,144 @@
+//! Once the faults stop: everything must drain, and every record must be there once.
+
+use std::collections::BTreeMap;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int32Type, Int64Type};
+use frazil_pipeline::recovery::Reset;
+use frazil_pipeline::{Deadline, Pipeline};
+use frazil_table::manifest::Manifests;
+use frazil_table::scan::scan;
+use frazil_table::{Host, Table};
+
+use super::actors::{Cuts, Simulation};
+use super::scenario::record_id;
+use super::world::HOUR;
+
+impl Simulation {
+    pub async fn drain_and_check(&self) {
+        self.world.set_faults(None);
+        // For the requests that are still on their way.
+        tokio::time::sleep(HOUR).await;
+        let pipeline = self.pipeline(None);
+        self.commit_or_rewind(&pipeline).await;
+        for cuts in self.still_to_deliver(&pipeline).await {
+            pipeline.ingest(&self.scenario.batch(&cuts), Deadline::NONE).await.unwrap();
+        }
+        if self.commit_or_rewind(&pipeline).await {
+            for cuts in self.still_to_deliver(&pipeline).await {
+                pipeline.ingest(&self.scenario.batch(&cuts), Deadline::NONE).await.unwrap();
+            }
+            pipeline.commit(Deadline::NONE).await.unwrap();
+        }
+        assert!(
+            pipeline.ledger.pending(100).await.unwrap().results.is_empty(),
+            "results are left pending"
+        );
+        pipeline.check_running().await.unwrap();
+        self.check(&pipeline).await;
+
+        // Cleanup must take nothing that is needed.
+        pipeline.maintain(Deadline::NONE).await.unwrap();
+        tokio::time::sleep(26 * HOUR).await;
+        pipeline.maintain(Deadline::NONE).await.unwrap();
+        self.check(&pipeline).await;
+    }
+
+    /// Says whether it had to rewind.
+    async fn commit_or_rewind(&self, pipeline: &Pipeline) -> bool {
+        let committed = pipeline.commit(Deadline::NONE).await;
+        if !self.needs_rewind().await {
+            return committed.map(|_| false).unwrap();
+        }
+        pipeline.reset(Some(Reset::Rewind), false).await.map(|_| true).unwrap()
+    }
+
+    /// What was acknowledged is never delivered again, unless there has been a loss. Then, as
+    /// `frazil run` does, only what the pipeline says it lacks.
+    async fn still_to_deliver(&self, pipeline: &Pipeline) -> Vec<Cuts> {
+        let taken = pipeline.taken().await.unwrap();
+        let mut history = self.history();
+        let mut batches = std::mem::take(&mut history.skipped);
+        for (partition, records) in self.scenario.partitions.iter().enumerate() {
+            batches.push(vec![(partition, history.acknowledged[partition]..records.len())]);
+            let spans = taken.of(partition as i32).spans;
+            let lacking = (0..history.acknowledged[partition])
+                .filter(|place| history.has_lost && !spans.contains(records[*place].offset));
+            batches.extend(lacking.map(|place| vec![(partition, place..place + 1)]));
+        }
+        batches
+    }
+
+    async fn check(&self, pipeline: &Pipeline) {
+        let mut found: BTreeMap<i64, usize> = BTreeMap::new();
+        for name in [pipeline.config.table.clone(), pipeline.config.dead_letter_table()] {
+            if let Some(table) = pipeline.lake.catalog.load(&name).await.unwrap() {
+                self.check_files_exist(pipeline, &table).await;
+                count_records(pipeline, &table, &mut found).await;
+            }
+        }
+        let oldest_kept = self
+            .scenario
+            .config
+            .maintenance
+            .retain
+            .map_or(0, |age| self.world.now() - age.as_millis() as i64);
+        for (partition, records) in (0..).zip(&self.scenario.partitions) {
+            for record in records {
+                let id = record_id(partition, record.offset);
+                let most = usize::from(!self.history().deleted.contains(&id));
+                let (allowed, times) = (
+                    if record.timestamp < oldest_kept { 0..=most } else { most..=most },
+                    found.remove(&id).unwrap_or(0),
+                );
+                assert!(
+                    allowed.contains(&times),
+                    "partition {partition}, offset {} is there {times} times, and not {most}",
+                    record.offset
+                );
+            }
+        }
+        assert!(found.is_empty(), "rows that no record gave: {found:?}");
+    }
+
+    async fn check_files_exist(&self, pipeline: &Pipeline, table: &Table) {
+        let manifests = Manifests::new(pipeline.lake.storage.clone());
+        for snapshot in table.metadata.snapshots() {
+            for entry in manifests.live_in(snapshot).await.unwrap() {
+                assert!(
+                    self.world.state().objects.contains_key(&entry.file.path),
+                    "the live file {} is missing",
+                    entry.file.path
+                );
+            }
+        }
+    }
+}
+
+async fn count_records(pipeline: &Pipeline, table: &Table, found: &mut BTreeMap<i64, usize>) {
+    let live = Manifests::new(pipeline.lake.storage.clone()).live(table).await.unwrap();
+    let ids = Vec::from_iter(
+        ["_kafka_partition", "_kafka_offset", "id"]
+            .iter()
+            .filter_map(|name| table.schema().field_id_by_name(name)),
+    );
+    let count = |rows: arrow_array::RecordBatch| {
+        let positions = rows["_kafka_partition"]
+            .as_primitive::<Int32Type>()
+            .iter()
+            .zip(rows["_kafka_offset"].as_primitive::<Int64Type>());
+        // Rows without a position are the other engine's.
+        for (row, id) in positions
+            .enumerate()
+            .filter_map(|(row, (partition, offset))| Some((row, record_id(partition?, offset?))))
+        {
+            assert!(
+                rows.column_by_name("id")
+                    .is_none_or(|ids| ids.as_primitive::<Int64Type>().value(row) == id),
+                "row {id} has another's values"
+            );
+            *found.entry(id).or_default() += 1;
+        }
+    };
+    scan(&pipeline.lake, table, &live, &ids, count).await.unwrap();
+}
