@@ -1,8 +1,11 @@
 //! Benchmarks. `bench/run` builds and starts this; `docs/performance.md` has the results.
 
+mod aging;
+mod compaction;
 mod decode;
 mod interfaces;
-mod process;
+mod report;
+mod scale;
 mod stock;
 
 use clap::Parser;
@@ -16,12 +19,21 @@ enum Benchmark {
     Decode,
     /// The Lambda binaries and the CLI as whole processes, on the test services
     Interfaces,
+    /// Many Kafka partitions, many columns and long backlogs, each at two sizes
+    Scale,
+    /// 20,000 commits with maintenance, on a simulated clock and services in memory
+    Aging,
+    /// Compaction against Spark's, and of 4 GB
+    Compaction,
 }
 
-#[tokio::main]
-async fn main() {
+fn main() {
+    let runtime = tokio::runtime::Runtime::new().unwrap();
     match Benchmark::parse() {
         Benchmark::Decode => decode::run(),
-        Benchmark::Interfaces => interfaces::run().await,
+        Benchmark::Interfaces => runtime.block_on(interfaces::run()),
+        Benchmark::Scale => runtime.block_on(scale::run()),
+        Benchmark::Aging => aging::run(),
+        Benchmark::Compaction => runtime.block_on(compaction::run()),
     }
 }

@@ -19,6 +19,9 @@ from environment import setting
 from request import CATALOG_NAME, Catalog, Glue, Local, Request, Rest
 from values import Row, to_rows
 
+# Tests want a quick start, and benchmarks the best that Spark can do.
+FULL_SPEED = "FRAZIL_TEST_SPARK_FULL_SPEED" in os.environ
+
 
 def query(request: Request) -> list[Row]:
     parts = [CATALOG_NAME, *request.namespace.split("."), request.table]
@@ -92,10 +95,11 @@ def _spark() -> SparkSession:
     settings: dict[str, bool | float | int | str | None] = {
         "spark.master": "local[2]",
         "spark.driver.host": "127.0.0.1",
-        "spark.driver.memory": "1g",
+        "spark.driver.memory": "2g" if FULL_SPEED else "1g",
         "spark.driver.extraClassPath": f"{setting('FRAZIL_TEST_TOOLS')}/spark/jars/*",
         "spark.driver.extraJavaOptions": (
-            "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=256m"
+            ("-XX:+UseParallelGC" if FULL_SPEED else "-XX:+UseSerialGC -XX:TieredStopAtLevel=1")
+            + " -XX:ReservedCodeCacheSize=256m"
             " -Duser.timezone=UTC"
         ),
         "spark.log.level": "ERROR",

@@ -8,6 +8,7 @@ pub mod http;
 pub mod json;
 pub mod kafka;
 pub mod lambda;
+pub mod process;
 pub mod project;
 pub mod proxy;
 pub mod records;

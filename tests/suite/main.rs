@@ -2,6 +2,8 @@
 
 mod adoption;
 mod chaos;
+mod cleanup;
+mod compaction;
 mod delivery;
 mod end_to_end;
 mod events;

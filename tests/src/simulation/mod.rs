@@ -2,6 +2,7 @@
 //! memory that fail in every way they may, under a clock and randomness that come from one seed.
 
 mod actors;
+pub mod aging;
 mod meddler;
 mod scenario;
 mod services;
@@ -16,7 +17,7 @@ use frazil_pipeline::Pipeline;
 
 use self::actors::{History, Simulation};
 use self::scenario::Scenario;
-pub use self::world::{HOUR, Link, START_MS, World};
+pub use self::world::{Faults, HOUR, Link, START_MS, World};
 
 /// Runs `work` on one thread, with a clock that jumps ahead whenever all are waiting.
 pub fn in_paused_time<T>(work: impl Future<Output = T>) -> T {

@@ -138,7 +138,9 @@ fn choose(candidates: Vec<Candidate>, target_size: u64, growth: f64) -> Vec<Cand
 
     chosen.extend(small.drain(..growing_prefix(&small, growth)));
     small.retain(Candidate::is_unmerged);
-    chosen.extend(small.drain(..growing_prefix(&small, LEAST_GROWTH)));
+    let joining =
+        if chosen.is_empty() { growing_prefix(&small, LEAST_GROWTH) } else { small.len() };
+    chosen.extend(small.drain(..joining));
     chosen
 }
 

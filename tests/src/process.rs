@@ -4,6 +4,9 @@ use std::time::Duration;
 
 use tokio::process::Command;
 
+use crate::lambda::Function;
+use crate::project::Project;
+
 /// All threads, ended ones and waited-for children included, in steps of 10 ms.
 pub fn cpu_time(process_id: u32) -> Duration {
     let stat = std::fs::read_to_string(format!("/proc/{process_id}/stat")).unwrap();
@@ -35,29 +38,21 @@ pub async fn measure(mut command: Command) -> Usage {
     }
     // Read before the process is waited for, which removes it from /proc.
     let usage = Usage { wall: started.elapsed(), cpu: cpu_time(id), peak_memory: peak };
-    frazil_tests::project::succeeded(child.wait_with_output().await.unwrap());
+    crate::project::succeeded(child.wait_with_output().await.unwrap());
     usage
 }
 
-pub fn print_header() {
-    println!(
-        "| Work | Records | Wall, ms | CPU, ms | Records per CPU-second | Peak memory, MB |\n|---|---|---|---|---|---|"
-    );
-}
-
-impl Usage {
-    pub fn print(&self, work: &str, records: usize) {
-        // Below this the clock's steps are too coarse for a rate.
-        let rate = if self.cpu.as_millis() >= 100 {
-            format!("{:.0}", records as f64 / self.cpu.as_secs_f64())
-        } else {
-            String::new()
-        };
-        println!(
-            "| {work} | {records} | {} | {} | {rate} | {:.0} |",
-            self.wall.as_millis(),
-            self.cpu.as_millis(),
-            self.peak_memory
-        );
+/// Invokes a function with each event in turn, from a cold start on.
+pub async fn measure_function(
+    project: &Project,
+    name: &str,
+    events: impl IntoIterator<Item = Vec<u8>>,
+) -> Usage {
+    let started = std::time::Instant::now();
+    let mut function = Function::start(project, name, &[]).await;
+    for event in events {
+        function.invoke(event).await.unwrap();
     }
+    let id = function.process.id().unwrap();
+    Usage { wall: started.elapsed(), cpu: cpu_time(id), peak_memory: peak_memory(id).unwrap() }
 }
