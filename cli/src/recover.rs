@@ -50,7 +50,7 @@ pub async fn reset(deployment: &Deployment, options: ResetOptions) -> Result<()>
         }
         Reset::SameTopic => say!("{topic} keeps its offsets."),
         Reset::Rewind | Reset::AcceptLoss => {
-            say!("Discarded: {}.", counted(discarded, "pending record"))
+            say!("The reset discards {}.", counted(discarded, "pending record"))
         }
     }
     forgotten.iter().for_each(|(partition, offsets)| {
@@ -58,7 +58,7 @@ pub async fn reset(deployment: &Deployment, options: ResetOptions) -> Result<()>
     });
     if !forgotten.is_empty() && reset == Reset::Rewind {
         say!(
-            "`frazil run --pipeline {} --from earliest` takes them from Kafka again, and doubles nothing.",
+            "`frazil run --pipeline {} --until-end` takes them from Kafka again.",
             pipeline.config.name
         );
     }

@@ -10,12 +10,15 @@ use frazil_pipeline::recovery::{Replayed, unwrap_failure};
 use frazil_pipeline::{Deployment, connect_aws, event};
 use frazil_table::storage::{LocalStorage, S3Storage, Storage, list_all};
 
+use crate::Selection;
 use crate::invoke::{describe_ingest, read_json};
 use crate::recover::by_partition;
 use crate::text::say;
 
 #[derive(Args)]
 pub struct Options {
+    #[command(flatten)]
+    selection: Selection,
     /// Lambda events or failure records: files, folders, or s3:// objects and prefixes
     #[arg(required = true, value_name = "FILE")]
     sources: Vec<String>,
@@ -28,6 +31,11 @@ pub struct Options {
 }
 
 pub async fn replay(deployment: &Deployment, options: Options) -> Result<()> {
+    // Offsets mean something for one table only: another may have had those rows deleted.
+    let only = match options.selection.name().is_some() || !options.offsets.is_empty() {
+        true => Some(options.selection.one(deployment)?.config.name.clone()),
+        false => None,
+    };
     let mut named: BTreeMap<i32, Spans> = BTreeMap::new();
     options
         .offsets
@@ -47,7 +55,10 @@ pub async fn replay(deployment: &Deployment, options: Options) -> Result<()> {
             };
             let batches = unwrap_failure(&json).and_then(|event| event::parse(&event));
             for mut batch in batches.with_context(|| file.clone())? {
-                for pipeline in deployment.reading(&batch.topic).with_context(|| file.clone())? {
+                let readers = deployment.reading(&batch.topic).with_context(|| file.clone())?;
+                for pipeline in readers.iter().filter(|pipeline| {
+                    only.as_ref().is_none_or(|only| *only == pipeline.config.name)
+                }) {
                     let so_far = outcomes.entry(pipeline.config.name.clone()).or_default();
                     pipeline
                         .replay(&mut batch, &named, options.dry_run, so_far)
@@ -58,14 +69,14 @@ pub async fn replay(deployment: &Deployment, options: Options) -> Result<()> {
         }
     }
     outcomes.iter().for_each(|(pipeline, replayed)| print(pipeline, replayed));
-    say!(
-        "{}",
-        if options.dry_run {
-            "Dry run: nothing was changed."
-        } else {
-            "The next commit adds them to the table."
-        }
-    );
+    if options.dry_run {
+        say!("Dry run: nothing was changed.");
+    } else if outcomes
+        .values()
+        .any(|replayed| replayed.counts.rows + replayed.counts.dead_letters > 0)
+    {
+        say!("The next commit adds them to the table.");
+    }
     Ok(())
 }
 
@@ -102,6 +113,6 @@ fn print(pipeline: &str, replayed: &Replayed) {
         say!(
             "  Some count as taken but are in neither table: Lambda skipped them, or they were deleted."
         );
-        say!("  To take them, add: {}", flags.join(" "));
+        say!("  To take them, add: --pipeline {pipeline} {}", flags.join(" "));
     }
 }

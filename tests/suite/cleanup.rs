@@ -215,3 +215,14 @@ fn metadata_requests_and_rewriting_level_off() {
         (1700 * 6, 2, 2, 0)
     );
 }
+
+#[tokio::test]
+async fn retention_works_on_a_table_that_keeps_no_bounds() {
+    let project = Project::local("retain = '1y'\nretain_by = 'day'").await;
+    project.deliver_values(0, [r#"{"day":"2001-01-01"}"#, r#"{"day":"2999-01-01"}"#]).await;
+    set_property(&project, "write.metadata.metrics.default", "counts");
+    project.commit().await;
+    project.compact().await;
+    project.assert_rows_once(1);
+    assert_eq!(project.compact().await.files_replaced, 0);
+}

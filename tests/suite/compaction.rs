@@ -352,7 +352,9 @@ async fn sparks_own_maintenance_harms_nothing() {
         project.deliver_numbered(0..40).await;
         project.commit().await;
         project.compact().await;
-        project.second_pipeline(hours_later(30)).maintain(Deadline::NONE).await.unwrap();
+        // A REST server refuses snapshots from the future.
+        let hours = if setup == Setup::Rest { 0 } else { 30 };
+        project.second_pipeline(hours_later(hours)).maintain(Deadline::NONE).await.unwrap();
         project.assert_every_engine_reads(
             "SELECT count(*) AS c, sum(n) AS s FROM t",
             json!([{"c": 39, "s": 780}]),
@@ -400,4 +402,32 @@ fn work_finished_before_the_deadline_is_kept() {
             3000
         );
     });
+}
+
+#[tokio::test]
+async fn imported_files_are_left_alone_and_other_writers_page_formats_are_read() {
+    let project = two_files(Setup::Local, "partition_by = []").await;
+    set_property(&project, "write.parquet.page-version", "v2");
+    project.spark("INSERT INTO {table} (n) SELECT nullif(id, 105) FROM range(100, 110, 1, 1)");
+    assert_eq!(project.compact().await.files_written, 1);
+    assert_eq!(
+        project.spark("SELECT count(*) AS c, sum(n) AS s FROM {table}"),
+        json!([{"c": 30, "s": 1130}])
+    );
+
+    let folder = project.path("import");
+    project.spark(&format!(
+        "INSERT OVERWRITE DIRECTORY '{}' USING parquet SELECT 7L AS n -- {{table}}",
+        folder.display()
+    ));
+    project.spark(&format!(
+        "CALL {{catalog}}.system.add_files('{{name}}', '`parquet`.`{}`')",
+        folder.display()
+    ));
+    for offsets in [20..30, 30..40] {
+        project.deliver_numbered(offsets).await;
+    }
+    project.commit().await;
+    assert_eq!(project.compact().await.files_replaced, 2);
+    project.frazil(&["audit", "--no-kafka"]).await;
 }

@@ -19,3 +19,6 @@ mod recovery;
 mod scale;
 mod simulation;
 mod values;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -123,11 +123,11 @@ async fn a_rollback_stops_the_pipeline_and_a_rewind_takes_the_lost_rows_again() 
         let topic = Topic::create(&project.name, 1).await;
         topic.produce_numbered(0..10);
         project.frazil(&["run", "--until-end"]).await;
-        project.spark("DELETE FROM {table} WHERE n = 9");
         let good = project.load().await.metadata.current_snapshot_id().unwrap();
         topic.produce([r#"{"n":10}"#, "garbage", r#"{"n":12}"#]);
         project.frazil(&["run", "--until-end"]).await;
         roll_back_to(&project, good);
+        project.spark("DELETE FROM {table} WHERE n = 9");
 
         assert_mentions(
             project.frazil_fails(&["commit"]).await,
@@ -417,4 +417,90 @@ async fn audit_names_doubled_missing_and_aborted_records_but_not_markers() {
         project.frazil_fails(&["audit", "--no-kafka"]).await,
         &["DOUBLED: 3-4", "7,10,12-21"],
     );
+}
+
+/// Offsets 0-4 and 5-9 in two commits, with the id of each snapshot.
+async fn two_commits() -> (Project, [i64; 2]) {
+    let project = with_rows(Setup::Local, 0..5).await;
+    let first = project.load().await.metadata.current_snapshot_id().unwrap();
+    project.deliver_numbered(5..10).await;
+    project.commit().await;
+    let second = project.load().await.metadata.current_snapshot_id().unwrap();
+    (project, [first, second])
+}
+
+#[tokio::test]
+async fn a_rollback_stop_outlives_the_expiry_of_its_traces() {
+    let (project, [first, _]) = two_commits().await;
+    roll_back_to(&project, first);
+    project.frazil_fails(&["commit"]).await;
+    project.spark(
+        "CALL {catalog}.system.rewrite_data_files('{name}', options => map('rewrite-all', 'true'))",
+    );
+    project
+        .spark("CALL {catalog}.system.expire_snapshots('{name}', TIMESTAMP '2200-01-01 00:00:00')");
+    assert_mentions(project.frazil_fails(&["commit"]).await, &["rolled back"]);
+    assert_mentions(project.frazil(&["reset", "--rewind"]).await, &["no longer taken: 5-9"]);
+}
+
+#[tokio::test]
+async fn undoing_a_rollback_after_a_rewind_doubles_nothing() {
+    let (project, snapshots) = two_commits().await;
+    for snapshot in snapshots {
+        project.spark(&format!(
+            "CALL {{catalog}}.system.set_current_snapshot('{{name}}', {snapshot}L)"
+        ));
+        project.frazil(&["reset", "--rewind"]).await;
+    }
+    assert_eq!(project.deliver_numbered(0..12).await.rows, 2);
+}
+
+#[tokio::test]
+async fn an_event_from_before_a_reset_cannot_be_replayed() {
+    let project = with_rows(Setup::Local, 0..10).await;
+    project.frazil(&["reset", "--new-generation"]).await;
+    let old = project.write("old.json", failure_record(&records::numbered(&project.name, 5..10)));
+    assert_mentions(
+        project.frazil_fails(&["replay", &old]).await,
+        &["before the topic was re-created"],
+    );
+}
+
+#[tokio::test]
+async fn a_dropped_tables_dead_letters_must_go_too() {
+    let mut project = Project::local("").await;
+    project.deliver_values(0, ["garbage"]).await;
+    project.commit().await;
+    project.spark("DROP TABLE {table}");
+    project.reconfigure("").await;
+    assert_mentions(
+        project.try_deliver(&records::values(&project.name, 0, ["garbage"])).await.unwrap_err(),
+        &["t_dead_letters", "drop or rename"],
+    );
+    project.spark("DROP TABLE {catalog}.{name}_dead_letters");
+    assert_eq!(project.deliver_values(0, ["garbage"]).await.dead_letters, 1);
+}
+
+#[tokio::test]
+async fn dead_letters_whose_file_was_removed_can_be_written_off() {
+    let project = Project::local("").await;
+    project.spark("CREATE NAMESPACE {catalog}.{namespace}");
+    project.spark("CREATE TABLE {catalog}.{name}_dead_letters (value int) USING iceberg");
+    project.deliver_values(0, ["garbage"]).await;
+    assert_mentions(
+        project.frazil_fails(&["commit"]).await,
+        &["t_dead_letters", "`value` must be binary"],
+    );
+    project.spark("DROP TABLE {catalog}.{name}_dead_letters");
+    std::fs::remove_dir_all(
+        project.path(&format!("frazil-data/warehouse/{}/t/data", project.name)),
+    )
+    .unwrap();
+    project.frazil_fails(&["commit"]).await;
+    assert_stopped(&project, &["does not exist"]).await;
+    assert_mentions(
+        project.frazil(&["reset", "--accept-loss"]).await,
+        &["discards 1 pending record"],
+    );
+    project.commit().await;
 }

@@ -99,12 +99,17 @@ pub enum Cause {
     CommitFailing,
     Backlog,
     Resetting,
+    ResettingAfterRollback,
 }
 
 impl Cause {
     /// The committer lifts the other stops by itself, once their cause is gone.
     pub fn needs_reset(self) -> bool {
-        matches!(self, Self::TopicReplaced | Self::Resetting)
+        matches!(self, Self::TopicReplaced | Self::Resetting | Self::ResettingAfterRollback)
+    }
+
+    pub fn follows_rollback(self) -> bool {
+        matches!(self, Self::TableRolledBack | Self::ResettingAfterRollback)
     }
 }
 

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 use frazil_ledger::{Cause, PendingFile, Progress, StreamId, format};
 use frazil_table::Table;
 use frazil_table::snapshot::NewSnapshot;
+use iceberg::spec::SnapshotRef;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Remedy, Result};
@@ -92,23 +93,30 @@ impl Committed {
     }
 
     /// Properties do not follow a rollback, so they would claim rows that the table has lost.
-    pub fn is_rolled_back(&self, table: &Table) -> bool {
+    /// One that was `seen_before` stands until it is seen undone, even if its traces expire.
+    pub fn is_rolled_back(&self, table: &Table, seen_before: bool) -> bool {
         let Some(head) = &self.head else { return false };
         if let Some(at_or_before) =
             table.ancestry().find(|snapshot| snapshot.sequence_number() <= head.sequence_number)
         {
             return at_or_before.snapshot_id() != head.snapshot_id;
         }
-        // All ancestors are newer. Either older ones expired, or history was begun anew.
-        let head_exists = table.metadata.snapshot_by_id(head.snapshot_id).is_some();
-        table
-            .ancestry()
-            .last()
-            .is_none_or(|oldest| oldest.parent_snapshot_id().is_none() && head_exists)
+        // All ancestors are newer. Either older ones expired, or history was begun anew. Some
+        // engines drop the parent's id when it expires, so that alone is no proof.
+        let begun_anew = |oldest: &SnapshotRef| {
+            let earlier = head.sequence_number..oldest.sequence_number();
+            let kept = table
+                .metadata
+                .snapshots()
+                .filter(|snapshot| earlier.contains(&snapshot.sequence_number()));
+            oldest.parent_snapshot_id().is_none()
+                && kept.count() as i64 == earlier.end - earlier.start
+        };
+        seen_before || table.ancestry().last().is_none_or(begun_anew)
     }
 
-    pub fn check_not_rolled_back(&self, table: &Table) -> Result<()> {
-        if self.is_rolled_back(table) {
+    pub fn check_not_rolled_back(&self, table: &Table, seen_before: bool) -> Result<()> {
+        if self.is_rolled_back(table, seen_before) {
             let message = "the table was rolled back past Frazil's last commit, so it lacks rows whose offsets it \
                            records. Run `frazil reset --rewind` to take them from Kafka again, or \
                            `frazil reset --accept-loss` to go on without them";

@@ -6,7 +6,7 @@ use futures::{StreamExt, stream};
 
 use crate::deletes::{DeleteIndex, DeleteLoader};
 use crate::manifest::{Content, Entry};
-use crate::parquet::{FileFormat, FileReader, conform};
+use crate::parquet::{FileFormat, FileReader, conform_loosely};
 use crate::{Lake, PARALLEL_REQUESTS, Result, Table, schema};
 
 /// `live` are the files of one snapshot. `visit` gets the columns with these ids in the order of
@@ -41,7 +41,7 @@ pub async fn scan(
         while let Some(stored) = reader.next().await? {
             let alive = BooleanArray::new(filter.survivors(&stored, position)?, None);
             position += stored.num_rows() as u64;
-            visit(filter_record_batch(&conform(&stored, &format)?, &alive)?);
+            visit(filter_record_batch(&conform_loosely(&stored, &format)?, &alive)?);
         }
     }
     Ok(())

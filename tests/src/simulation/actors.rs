@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use frazil_ledger::Cause;
-use frazil_pipeline::batch::Source;
 use frazil_pipeline::recovery::Reset;
 use frazil_pipeline::{Deadline, Pipeline, Remedy, Result};
 use tokio::sync::Notify;
@@ -104,9 +103,12 @@ impl Simulation {
             Remedy::Repair | Remedy::Resolve(Cause::CommitFailing) => {
                 error.message.contains("does not exist")
             }
-            Remedy::Resolve(Cause::TableRolledBack | Cause::ResultLost | Cause::Resetting) => {
-                self.history().has_lost
-            }
+            Remedy::Resolve(
+                Cause::TableRolledBack
+                | Cause::ResultLost
+                | Cause::Resetting
+                | Cause::ResettingAfterRollback,
+            ) => self.history().has_lost,
             Remedy::Configure | Remedy::Resolve(Cause::TopicReplaced | Cause::TableReplaced) => {
                 false
             }
@@ -175,11 +177,12 @@ impl Simulation {
             let skipped = self.history().skipped.pop();
             if let Some(cuts) = skipped {
                 let mut batch = self.scenario.batch(&cuts);
-                batch.source = Source::Replay;
-                if !process
-                    .invoke(async |pipeline, deadline| pipeline.ingest(&batch, deadline).await)
-                    .await
-                {
+                let replay = async |pipeline: &Pipeline, _| {
+                    pipeline
+                        .replay(&mut batch, &Default::default(), false, &mut Default::default())
+                        .await
+                };
+                if !process.invoke(replay).await {
                     self.history().skipped.push(cuts);
                 }
             }

@@ -18,6 +18,7 @@ use iceberg::metadata_columns::{
 };
 use iceberg::spec::{
     MAIN_BRANCH, NestedField, NestedFieldRef, Operation, PrimitiveType, SnapshotReference,
+    SnapshotRetention,
 };
 
 use super::actors::{Simulation, pause};
@@ -73,7 +74,22 @@ impl Simulation {
                 ]);
             }
             Meddling::ExpireAll => {
-                change.updates.push(TableUpdate::RemoveSnapshots { snapshot_ids: older })
+                let untagged = older
+                    .into_iter()
+                    .filter(|id| table.refs.values().all(|reference| reference.snapshot_id != *id));
+                change
+                    .updates
+                    .push(TableUpdate::RemoveSnapshots { snapshot_ids: untagged.collect() });
+            }
+            Meddling::Tag => {
+                let Some(snapshot_id) = rng.choice(older) else { return Ok(()) };
+                let reference = SnapshotReference::new(
+                    snapshot_id,
+                    SnapshotRetention::Tag { max_ref_age_ms: None },
+                );
+                change
+                    .updates
+                    .push(TableUpdate::SetSnapshotRef { ref_name: "tag".into(), reference });
             }
             _ => {
                 let Some(snapshot_id) = rng.choice(older) else { return Ok(()) };

@@ -22,6 +22,7 @@ pub struct Record {
 pub enum Meddling {
     Append,
     AddColumn,
+    Tag,
     ExpireAll,
     DeleteByPosition,
     DeleteByValue,
@@ -47,16 +48,17 @@ pub fn record_id(partition: i32, offset: i64) -> i64 {
 impl Scenario {
     pub fn random(rng: &mut Rng) -> Self {
         use Meddling::*;
-        // A rewind cannot tell a rolled-back row from a deleted one, and a rollback whose every
-        // trace has expired cannot be seen, so those are not mixed.
+        // A rollback may undo a delete, and one whose every trace expires before it is seen cannot
+        // be detected, so those are not mixed.
         let rolls_back = rng.u8(..4) == 0;
         let others: &[&[Meddling]] = if rolls_back {
             &[&[RollBack]]
         } else {
             &[&[ExpireAll], &[DeleteByPosition], &[DeleteByValue]]
         };
-        let groups = [&[Append][..], &[AddColumn], &[WipeLedger], &[BackUpLedger, RestoreLedger]];
-        let meddling = groups
+        let groups =
+            [&[Append][..], &[AddColumn], &[Tag], &[WipeLedger], &[BackUpLedger, RestoreLedger]];
+        let meddling: Vec<_> = groups
             .iter()
             .chain(others)
             .filter(|group| group[0] == RollBack || rng.u8(..3) == 0)
@@ -73,6 +75,10 @@ impl Scenario {
         ];
         settings.extend(
             options.into_iter().take(if rolls_back { 4 } else { 5 }).filter(|_| rng.u8(..3) == 0),
+        );
+        // Format 3 has no position delete files.
+        settings.extend(
+            (rng.bool() && !meddling.contains(&DeleteByPosition)).then_some("format_version = 3"),
         );
         let text =
             format!("[[pipeline]]\ntopic = '{TOPIC}'\ntable = '{TABLE}'\n{}", settings.join("\n"));

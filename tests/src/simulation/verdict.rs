@@ -11,7 +11,7 @@ use frazil_table::scan::scan;
 use frazil_table::{Host, Table};
 
 use super::actors::{Cuts, Simulation};
-use super::scenario::record_id;
+use super::scenario::{DAY_MS, record_id};
 use super::world::HOUR;
 
 impl Simulation {
@@ -35,13 +35,13 @@ impl Simulation {
             "results are left pending"
         );
         pipeline.check_running().await.unwrap();
-        self.check(&pipeline).await;
+        self.check(&pipeline, false).await;
 
         // Cleanup must take nothing that is needed.
         pipeline.maintain(Deadline::NONE).await.unwrap();
         tokio::time::sleep(26 * HOUR).await;
         pipeline.maintain(Deadline::NONE).await.unwrap();
-        self.check(&pipeline).await;
+        self.check(&pipeline, true).await;
     }
 
     /// Says whether it had to rewind.
@@ -69,7 +69,7 @@ impl Simulation {
         batches
     }
 
-    async fn check(&self, pipeline: &Pipeline) {
+    async fn check(&self, pipeline: &Pipeline, is_tidy: bool) {
         let mut found: BTreeMap<i64, usize> = BTreeMap::new();
         for name in [pipeline.config.table.clone(), pipeline.config.dead_letter_table()] {
             if let Some(table) = pipeline.lake.catalog.load(&name).await.unwrap() {
@@ -86,7 +86,8 @@ impl Simulation {
         for (partition, records) in (0..).zip(&self.scenario.partitions) {
             for record in records {
                 let id = record_id(partition, record.offset);
-                let most = usize::from(!self.history().deleted.contains(&id));
+                let must_have_expired = is_tidy && record.timestamp < oldest_kept - DAY_MS;
+                let most = usize::from(!self.history().deleted.contains(&id) && !must_have_expired);
                 let (allowed, times) = (
                     if record.timestamp < oldest_kept { 0..=most } else { most..=most },
                     found.remove(&id).unwrap_or(0),

@@ -45,6 +45,7 @@ struct Committer<'a> {
     oldest_pending: Option<i64>,
     /// Results that the last round saw without their predecessors.
     blocked: Vec<u64>,
+    saw_rollback: bool,
 }
 
 enum Round {
@@ -63,6 +64,7 @@ impl Pipeline {
             last_round_results: ROUND_RESULTS,
             oldest_pending: None,
             blocked: Vec::new(),
+            saw_rollback: false,
         };
         committer.drain_and_watch(deadline).await.map_err(|error| self.blame(error))?;
         Ok(committer.report)
@@ -107,7 +109,7 @@ impl Committer<'_> {
         if pipeline.deliver_outbox(&table, &committed).await? {
             return Ok(Round::MoreToDo);
         }
-        committed.check_not_rolled_back(&table)?;
+        committed.check_not_rolled_back(&table, self.saw_rollback)?;
 
         let selection = Selection::make(pending.results, &committed, &table, pipeline.now());
         self.check_chain(&selection.blocked)?;
@@ -170,7 +172,7 @@ impl Committer<'_> {
             match newer {
                 Some(newer)
                     if Committed::read(&newer)? == *committed
-                        && !committed.is_rolled_back(&newer) =>
+                        && !committed.is_rolled_back(&newer, self.saw_rollback) =>
                 {
                     table = newer
                 }

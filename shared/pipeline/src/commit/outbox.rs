@@ -23,6 +23,8 @@ use crate::deadline::{check_not_stale, require_committed};
 use crate::ingest::DEAD_LETTER_FORMAT;
 use crate::{Error, Pipeline, Remedy, Result, columns, evolve};
 
+const DELIVERED_PREFIX: &str = "frazil.delivered.";
+
 #[derive(Serialize, Deserialize)]
 struct Delivered {
     /// Of the main table's commit.
@@ -32,7 +34,7 @@ struct Delivered {
 impl Pipeline {
     /// Empties the main table's outbox, and says whether there was anything in it.
     pub(super) async fn deliver_outbox(&self, main: &Table, committed: &Committed) -> Result<bool> {
-        let property = format!("frazil.delivered.{}", main.uuid());
+        let property = format!("{DELIVERED_PREFIX}{}", main.uuid());
         for (sequence_number, file) in &committed.outbox {
             let delivery = self.deliver(file, &property, *sequence_number).await;
             delivery.map_err(|error| {
@@ -42,11 +44,48 @@ impl Pipeline {
         if committed.outbox.is_empty() {
             return Ok(false);
         }
+        self.clear_outbox(main, committed.outbox.keys().copied()).await.map(|()| true)
+    }
+
+    async fn clear_outbox(&self, main: &Table, owed: impl Iterator<Item = i64>) -> Result<()> {
         let mut change = Change::to(main);
-        change.updates.push(TableUpdate::RemoveProperties {
-            removals: committed.outbox.keys().copied().map(outbox_key).collect(),
-        });
-        require_committed(self.lake.catalog.commit(main, change).await?).map(|()| true)
+        change
+            .updates
+            .push(TableUpdate::RemoveProperties { removals: owed.map(outbox_key).collect() });
+        require_committed(self.lake.catalog.commit(main, change).await?)
+    }
+
+    /// Gives up on dead letters whose file another tool has removed, and counts them.
+    pub(crate) async fn write_off_lost_outbox(&self, dry_run: bool) -> Result<u64> {
+        let Some(main) = self.load_table().await? else { return Ok(0) };
+        let mut lost = BTreeMap::new();
+        for (sequence_number, file) in Committed::read(&main)?.outbox {
+            match self.lake.storage.get(&file.path, Some(0..1)).await {
+                Err(frazil_table::Error::Missing(_)) => _ = lost.insert(sequence_number, file.rows),
+                found => _ = found?,
+            }
+        }
+        if !dry_run && !lost.is_empty() {
+            self.clear_outbox(&main, lost.keys().copied()).await?;
+        }
+        Ok(lost.values().sum())
+    }
+
+    /// A new main table takes the topic anew, and would add the same dead letters again.
+    pub(crate) async fn check_no_earlier_dead_letters(&self, main: &Table) -> Result<()> {
+        let Some(table) = self.lake.catalog.load(&self.config.dead_letter_table()).await? else {
+            return Ok(());
+        };
+        let mut senders =
+            table.metadata.properties().keys().filter_map(|key| key.strip_prefix(DELIVERED_PREFIX));
+        if senders.any(|uuid| uuid != main.uuid().to_string()) {
+            let message = format!(
+                "{} holds the dead letters of an earlier table of this name, which would be doubled; drop or rename it",
+                table.name
+            );
+            return Err(Error::configure(message));
+        }
+        Ok(())
     }
 
     async fn deliver(

@@ -17,6 +17,10 @@ impl Committer<'_> {
         let (ledger, host) = (&self.pipeline.ledger, &*self.pipeline.lake.host);
         // Read first, so that a verdict which a reset has overtaken is not written.
         let control = deadline.limit(retrying(host, async || Ok(ledger.control().await?))).await?;
+        self.saw_rollback = control
+            .iter()
+            .flat_map(|control| &control.value.stop)
+            .any(|stop| stop.cause.follows_rollback());
         let drained = self.drain(deadline.earlier_by(RESERVE)).await;
 
         let (version, current) =
@@ -45,6 +49,8 @@ impl Committer<'_> {
         let backlog = self.oldest_pending.is_some_and(|written| now - written > MAX_BACKLOG_MS);
         let (cause, message) = match drained.as_ref().map_err(|error| (error.remedy, &error.message)) {
             _ if current.is_some_and(|stop| stop.cause.needs_reset()) => return current.cloned(),
+            // A later failure must not wipe out the only record of a rollback.
+            Err(_) if self.saw_rollback => return current.cloned(),
             Err((Remedy::Resolve(cause), message)) => (cause, message.clone()),
             Err((Remedy::Configure, message)) => (Cause::CommitFailing, format!("commits fail: {message}. It resumes once one succeeds")),
             Err((Remedy::Repair, message)) => (
@@ -55,11 +61,7 @@ impl Committer<'_> {
             _ if backlog => (Cause::Backlog, "results have been pending for over an hour. It resumes once `frazil commit` or the commit function catches up".into()),
             _ => return None,
         };
-        current.filter(|stop| stop.cause == cause).cloned().or(Some(Stop {
-            cause,
-            message,
-            since: now,
-            generation: None,
-        }))
+        let since = current.filter(|stop| stop.cause == cause).map_or(now, |stop| stop.since);
+        Some(Stop { cause, message, since, generation: None })
     }
 }

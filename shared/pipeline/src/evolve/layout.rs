@@ -16,7 +16,11 @@ use crate::{Error, Result};
 const SORT_BY: &str = "frazil.sort-by";
 
 /// Leaves out a setting whose column the table does not have yet.
-pub(crate) fn layout_updates(config: &Maintenance, table: &Table) -> Result<Vec<TableUpdate>> {
+pub(crate) fn layout_updates(
+    config: &Maintenance,
+    retain_by: &str,
+    table: &Table,
+) -> Result<Vec<TableUpdate>> {
     let mut properties = HashMap::new();
     for name in &config.bloom_filter {
         properties.extend(
@@ -24,9 +28,9 @@ pub(crate) fn layout_updates(config: &Maintenance, table: &Table) -> Result<Vec<
                 .map(|(_, name)| (format!("{BLOOM_FILTER_PREFIX}{name}"), "true".to_owned())),
         );
     }
-    if let Some(name) = &config.retain_by {
+    if config.retain.is_some() {
         properties.extend(
-            column(table, "retain_by", name)?
+            column(table, "retain_by", retain_by)?
                 .map(|(_, name)| (format!("write.metadata.metrics.column.{name}"), "full".into())),
         );
     }

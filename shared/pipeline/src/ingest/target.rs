@@ -57,6 +57,9 @@ impl Pipeline {
         table.check_writable()?;
         let committed = Committed::read(&table)?;
         check_adopted(&table, &committed)?;
+        if committed.head.is_none() {
+            self.check_no_earlier_dead_letters(&table).await?;
+        }
         let missing =
             evolve::missing_fields(table.schema(), &self.wanted_fields(&table, &committed))?;
         if let Some(outcome) = evolve::alter(&self.lake, &table, missing, None).await? {

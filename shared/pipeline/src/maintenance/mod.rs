@@ -8,6 +8,7 @@ mod replace;
 mod retention;
 mod sweep;
 
+use frazil_config::Maintenance;
 use frazil_ledger::{Ledger, Upkeep};
 use frazil_table::catalog::Change;
 use frazil_table::manifest::Manifests;
@@ -44,7 +45,7 @@ pub struct Preview {
 struct Maintainer<'a> {
     name: String,
     retain_by: &'a str,
-    config: &'a frazil_config::Maintenance,
+    config: Maintenance,
     lake: &'a Lake,
     ledger: &'a Ledger,
     manifests: Manifests,
@@ -55,14 +56,14 @@ impl Maintainer<'_> {
     async fn load(&self) -> Result<Option<Table>> {
         let Some(table) = self.lake.catalog.load(&self.name).await? else { return Ok(None) };
         table.check_writable()?;
-        Committed::read(&table)?.check_not_rolled_back(&table)?;
+        Committed::read(&table)?.check_not_rolled_back(&table, false)?;
         Ok(Some(table))
     }
 
     async fn apply_layout(&self) -> Result<()> {
         let Some(table) = self.load().await? else { return Ok(()) };
         let mut change = Change::to(&table);
-        change.updates = evolve::layout_updates(self.config, &table)?;
+        change.updates = evolve::layout_updates(&self.config, self.retain_by, &table)?;
         if change.updates.is_empty() {
             return Ok(());
         }
@@ -77,6 +78,7 @@ impl Maintainer<'_> {
         report: &mut MaintenanceReport,
     ) -> Result<()> {
         let host = &*self.lake.host;
+        let laid_out = deadline.limit(retrying(host, || self.apply_layout())).await;
         report.snapshots_expired += deadline.limit(retrying(host, || self.expire())).await?;
         let swept = match sweep {
             true => deadline.share(2).limit(retrying(host, || self.sweep())).await,
@@ -84,24 +86,28 @@ impl Maintainer<'_> {
         };
         self.compact(deadline, report).await?;
         report.files_removed += swept?;
-        Ok(())
+        laid_out
     }
 }
 
 impl Pipeline {
     fn maintainers(&self) -> [Maintainer<'_>; 2] {
         let config = &self.config.maintenance;
-        let main =
-            (self.config.table.clone(), config.retain_by.as_deref().unwrap_or(columns::TIMESTAMP));
-        [(self.config.dead_letter_table(), columns::TIMESTAMP), main].map(|(name, retain_by)| {
-            Maintainer {
-                name,
-                retain_by,
-                config,
-                lake: &self.lake,
-                ledger: &self.ledger,
-                manifests: Manifests::new(self.lake.storage.clone()),
-            }
+        let for_dead_letters =
+            Maintenance { sort_by: None, bloom_filter: Vec::new(), ..config.clone() };
+        let dead_letters = (self.config.dead_letter_table(), columns::TIMESTAMP, for_dead_letters);
+        let main = (
+            self.config.table.clone(),
+            config.retain_by.as_deref().unwrap_or(columns::TIMESTAMP),
+            config.clone(),
+        );
+        [dead_letters, main].map(|(name, retain_by, config)| Maintainer {
+            name,
+            retain_by,
+            config,
+            lake: &self.lake,
+            ledger: &self.ledger,
+            manifests: Manifests::new(self.lake.storage.clone()),
         })
     }
 
@@ -122,8 +128,7 @@ impl Pipeline {
         let mut report = MaintenanceReport::default();
         let [dead_letters, main] = self.maintainers();
         let of_dead_letters = dead_letters.run(sweep, deadline.share(2), &mut report).await;
-        let laid_out = deadline.limit(retrying(&*self.lake.host, || main.apply_layout())).await;
-        main.run(sweep, deadline, &mut report).await.and(laid_out)?;
+        main.run(sweep, deadline, &mut report).await?;
         of_dead_letters.map_err(|error| error.within(format!("table {}", dead_letters.name)))?;
 
         let upkeep = Upkeep {

@@ -91,6 +91,9 @@ impl Plan {
                 plan.expired.push(Input { entry: entry.clone(), deletes });
             } else if readable {
                 let must_rewrite = verdict == Verdict::Trim || !deletes.is_empty();
+                if !must_rewrite && may_lack_field_ids(table, entry) {
+                    continue;
+                }
                 let candidate =
                     Candidate { input: Input { entry: entry.clone(), deletes }, must_rewrite };
                 partitions
@@ -113,6 +116,22 @@ impl Plan {
         plan.tasks.sort_by_key(|task| std::cmp::Reverse(task.inputs.len()));
         plan
     }
+}
+
+/// Importing files gives a table a name mapping. Of such a table's files, only those named as
+/// Frazil names its own are sure to have field ids.
+fn may_lack_field_ids(table: &Table, entry: &Entry) -> bool {
+    let own_name = || {
+        entry
+            .file
+            .path
+            .strip_prefix(&table.data_folder())?
+            .strip_prefix('/')?
+            .strip_suffix(".parquet")?
+            .parse::<uuid::Uuid>()
+            .ok()
+    };
+    table.property("schema.name-mapping.default").is_some() && own_name().is_none()
 }
 
 /// The files of one partition that are worth rewriting now.

@@ -64,6 +64,8 @@ impl Retention {
                 Verdict::Drop
             }
             (Some(oldest), _) if oldest < self.trim_bound => Verdict::Trim,
+            // Written without bounds. Rewriting it gives it some.
+            (None, _) if column.nulls.is_none() || column.nulls != column.values => Verdict::Trim,
             _ => Verdict::Keep,
         }
     }

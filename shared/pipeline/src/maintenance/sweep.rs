@@ -37,6 +37,12 @@ impl Maintainer<'_> {
         );
 
         let location = canonical(table.metadata.location().trim_end_matches('/'));
+        if !canonical(&table.data_folder()).starts_with(&format!("{location}/data")) {
+            tracing::warn!(
+                table = table.name,
+                "`write.data.path` may be shared with other tables, so replaced files are not removed from it"
+            );
+        }
         let unreferenced = list_all(&*self.lake.storage, &location, |object| {
             !needed.contains(&canonical(&object.url))
         })

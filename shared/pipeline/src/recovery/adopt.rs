@@ -141,7 +141,7 @@ impl Pipeline {
             ));
         }
         if !dry_run {
-            committed.check_not_rolled_back(&table)?;
+            committed.check_not_rolled_back(&table, false)?;
             self.restate(&table, &committed, &streams, |head| {
                 head.without_own_columns = !own_columns
             })

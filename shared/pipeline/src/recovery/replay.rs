@@ -58,6 +58,7 @@ impl Pipeline {
         so_far: &mut Replayed,
     ) -> Result<()> {
         batch.source = Source::Replay;
+        self.check_generation(batch).await.map_err(|error| self.blame(error))?;
         let mut counts = match dry_run {
             true => self.count_fresh(batch).await?,
             false => self.ingest(batch, Deadline::NONE).await?.counts,
@@ -87,6 +88,29 @@ impl Pipeline {
             so_far.absent.retain(|_, offsets| !offsets.is_empty());
         }
         so_far.counts += counts;
+        Ok(())
+    }
+
+    /// An event says nothing of its generation, and one from before a reset would be taken for
+    /// the new topic's records at the same offsets.
+    async fn check_generation(&self, batch: &Batch) -> Result<()> {
+        let Some(table) = self.load_table().await? else { return Ok(()) };
+        let committed = Committed::read(&table)?;
+        let earlier = committed.streams.iter().filter(|(stream, _)| {
+            stream.source == batch.topic && stream.generation < committed.generation(&batch.topic)
+        });
+        let newest = earlier.filter_map(|(_, progress)| progress.newest).max();
+        if newest.is_some()
+            && batch
+                .partitions
+                .values()
+                .flat_map(|of| &of.records)
+                .any(|record| record.timestamp <= newest)
+        {
+            return Err(Error::configure(
+                "its records are from before the topic was re-created, so their offsets would be taken for the new topic's",
+            ));
+        }
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! The ways out of a stop. Each holds ingest back while it works, and may be run again if cut short.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use frazil_ledger::{Cause, Control, Progress, Spans, Stop, StreamId};
 use frazil_table::Table;
@@ -9,7 +9,7 @@ use frazil_table::catalog::Outcome;
 use super::held::{Held, OWN_NAMES, spans_of};
 use crate::committed::Committed;
 use crate::deadline::{require_committed, retrying};
-use crate::{Deadline, Error, Pipeline, Result};
+use crate::{Deadline, Error, Pipeline, Result, columns};
 
 /// A cursor with more would not fit in a DynamoDB item.
 const MAX_REWOUND_SPANS: usize = 10_000;
@@ -44,7 +44,7 @@ impl Pipeline {
 
     async fn reset_in_steps(&self, reset: Option<Reset>, dry_run: bool) -> Result<ResetReport> {
         let host = &*self.lake.host;
-        let (reset, stopped_generation) =
+        let (reset, stopped_generation, saw_rollback) =
             retrying(host, || self.hold_ingest(reset, dry_run)).await?;
         let generation = stopped_generation + i32::from(reset == Reset::NewGeneration);
         let mut report =
@@ -53,9 +53,13 @@ impl Pipeline {
             // Pending results would bring the old evidence back.
             self.commit(Deadline::NONE).await?;
         }
-        report.forgotten = retrying(host, || self.amend_table(reset, generation, dry_run)).await?;
+        if matches!(reset, Reset::Rewind | Reset::AcceptLoss) {
+            report.discarded = retrying(host, || self.write_off_lost_outbox(dry_run)).await?;
+        }
+        report.forgotten =
+            retrying(host, || self.amend_table(reset, generation, saw_rollback, dry_run)).await?;
         let (discarded, unclaimed) = retrying(host, || self.amend_ledger(reset, dry_run)).await?;
-        report.discarded = discarded;
+        report.discarded += discarded;
         unclaimed.into_iter().for_each(|(partition, spans)| {
             report.forgotten.entry(partition).or_default().extend(&spans)
         });
@@ -78,7 +82,7 @@ impl Pipeline {
 
     /// Also gives the generation that was stopped. The stop keeps it, so that a second try does
     /// not raise it twice.
-    async fn hold_ingest(&self, reset: Option<Reset>, dry_run: bool) -> Result<(Reset, i32)> {
+    async fn hold_ingest(&self, reset: Option<Reset>, dry_run: bool) -> Result<(Reset, i32, bool)> {
         let (version, stop) = self
             .ledger
             .control()
@@ -111,28 +115,26 @@ impl Pipeline {
             .and_then(|stop| stop.generation)
             .filter(|_| reset == Reset::NewGeneration)
             .unwrap_or(current);
+        let saw_rollback = stop.as_ref().is_some_and(|stop| stop.cause.follows_rollback());
+        let cause = if saw_rollback { Cause::ResettingAfterRollback } else { Cause::Resetting };
         if !dry_run && !stop.is_some_and(|stop| stop.cause.needs_reset()) {
             let message =
                 "a reset is under way, or was cut short; if so, run the same `frazil reset` again"
                     .into();
             self.set_stop(
                 version,
-                Some(Stop {
-                    cause: Cause::Resetting,
-                    message,
-                    since: self.now(),
-                    generation: Some(generation),
-                }),
+                Some(Stop { cause, message, since: self.now(), generation: Some(generation) }),
             )
             .await?;
         }
-        Ok((reset, generation))
+        Ok((reset, generation, saw_rollback))
     }
 
     async fn amend_table(
         &self,
         reset: Reset,
         generation: i32,
+        saw_rollback: bool,
         dry_run: bool,
     ) -> Result<BTreeMap<i32, Spans>> {
         let Some(table) = self.load_table().await? else { return Ok(BTreeMap::new()) };
@@ -141,13 +143,25 @@ impl Pipeline {
         streams.retain(|stream, _| stream.source == *topic && stream.generation == generation);
         let mut forgotten = BTreeMap::new();
         match reset {
-            Reset::Rewind if committed.is_rolled_back(&table) => {
-                forgotten = self.rewind(&table, &committed, &mut streams).await?
+            Reset::Rewind | Reset::AcceptLoss
+                if !committed.is_rolled_back(&table, saw_rollback) => {}
+            Reset::AcceptLoss
+                if table.schema().field_by_name_case_insensitive(columns::OFFSET).is_none() => {}
+            Reset::Rewind | Reset::AcceptLoss => {
+                let held = self.held(&table, &committed).await?;
+                // Going forward to a snapshot that an earlier reset gave up on brings rows back.
+                for (stream, progress) in &mut streams {
+                    progress
+                        .spans
+                        .extend(&spans_of(&held.of(stream.generation, stream.partition).all));
+                }
+                if reset == Reset::Rewind {
+                    forgotten = self.rewind(&table, &committed, &held, &mut streams).await?;
+                }
             }
-            Reset::Rewind | Reset::AcceptLoss => {}
-            Reset::NewGeneration => committed.check_not_rolled_back(&table)?,
+            Reset::NewGeneration => committed.check_not_rolled_back(&table, saw_rollback)?,
             Reset::SameTopic => {
-                committed.check_not_rolled_back(&table)?;
+                committed.check_not_rolled_back(&table, saw_rollback)?;
                 streams.values_mut().for_each(Progress::forget_evidence);
             }
         }
@@ -162,34 +176,44 @@ impl Pipeline {
         Ok(forgotten)
     }
 
-    /// Takes out of the spans what the rollback took out of the table. Rows deleted earlier stay
+    /// Takes out of the spans what the rollback took out of the table. Deleted rows stay
     /// inside them, and so do dead letters, which their own table still has.
     async fn rewind(
         &self,
         table: &Table,
         committed: &Committed,
+        held: &Held,
         streams: &mut BTreeMap<StreamId, Progress>,
     ) -> Result<BTreeMap<i32, Spans>> {
         let head = committed
             .head
             .as_ref()
             .and_then(|head| table.metadata.snapshot_by_id(head.snapshot_id));
-        let (held, mut before) = (self.held(table, committed).await?, Held::default());
+        let abandoned: HashSet<_> = head
+            .iter()
+            .flat_map(|head| table.ancestry_of(head.snapshot_id()))
+            .map(|snapshot| snapshot.snapshot_id())
+            .collect();
+        let fork = table.ancestry().find(|snapshot| abandoned.contains(&snapshot.snapshot_id()));
+        let (mut before, mut at_fork) = (Held::default(), Held::default());
+        self.add_held(&mut at_fork, table, fork, OWN_NAMES).await?;
         // If that snapshot has expired, all past the newest row that is left counts as lost.
         self.add_held(&mut before, table, head.or(table.metadata.current_snapshot()), OWN_NAMES)
             .await?;
 
         let mut forgotten = BTreeMap::new();
         for (stream, progress) in streams {
-            let before = spans_of(&before.of(stream.generation, stream.partition).all);
+            let [before, at_fork] = [&before, &at_fork]
+                .map(|held| spans_of(&held.of(stream.generation, stream.partition).all));
             let lost = if head.is_some() {
-                before
+                before.without(&at_fork)
             } else {
                 (before.end().max(progress.adopted_below).unwrap_or(0)..i64::MAX).into()
             };
             let absent = progress
                 .spans
-                .without(&spans_of(&held.of(stream.generation, stream.partition).all));
+                .without(&spans_of(&held.of(stream.generation, stream.partition).all))
+                .without(&at_fork);
             // With the gaps between lost rows, which would otherwise stay as spans of their own.
             let around_lost =
                 absent.ranges().iter().map(|range| Spans::from(range.clone()).within(&lost));

@@ -24,6 +24,22 @@ pub fn conform(batch: &RecordBatch, format: &FileFormat) -> Result<RecordBatch> 
     Ok(RecordBatch::try_new(format.arrow.clone(), columns)?)
 }
 
+/// For reading only: a file that was imported without field ids is matched by its columns' names.
+pub(crate) fn conform_loosely(batch: &RecordBatch, format: &FileFormat) -> Result<RecordBatch> {
+    let with_id = |field: &Arc<Field>| {
+        let id =
+            field_id(field).ok().or(format.schema.field_id_by_name(field.name())).unwrap_or(-1);
+        field
+            .as_ref()
+            .clone()
+            .with_metadata([(PARQUET_FIELD_ID_META_KEY.into(), id.to_string())].into())
+    };
+    let fields: Fields = batch.schema_ref().fields().iter().map(with_id).collect();
+    let columns =
+        members(&fields, batch.columns(), batch.num_rows(), format.arrow.fields(), &format.schema)?;
+    Ok(RecordBatch::try_new(format.arrow.clone(), columns)?)
+}
+
 pub(crate) fn field_id(field: &Field) -> Result<i32> {
     let id = field.metadata().get(PARQUET_FIELD_ID_META_KEY).and_then(|id| id.parse().ok());
     id.ok_or_else(|| {

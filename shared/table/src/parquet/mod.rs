@@ -5,10 +5,11 @@ mod encode;
 mod footer;
 mod format;
 mod read;
+mod row_group;
 mod schema;
 
 pub use conform::conform;
-pub(crate) use conform::field_id;
+pub(crate) use conform::{conform_loosely, field_id};
 pub use encode::{EncodedFile, FileEncoder};
 pub use footer::{Describer, read_footer};
 pub use format::{BLOOM_FILTER_PREFIX, FileFormat};

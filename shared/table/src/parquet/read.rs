@@ -5,16 +5,12 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use bytes::Bytes;
-use futures::future::BoxFuture;
-use futures::{FutureExt, TryStreamExt};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::ArrowReaderOptions;
-use parquet::arrow::async_reader::{
-    AsyncFileReader, ParquetRecordBatchStream, ParquetRecordBatchStreamBuilder,
-};
-use parquet::errors::{ParquetError, Result as ParquetResult};
+use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
+use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
+use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
+use super::row_group::RowGroup;
 use crate::storage::Storage;
 use crate::{Error, Result};
 
@@ -24,8 +20,13 @@ const BATCH_CELLS: usize = 1 << 19;
 const CHEAP_BYTES: u64 = 1 << 20;
 
 pub struct FileReader {
-    path: String,
-    batches: ParquetRecordBatchStream<Source>,
+    source: Source,
+    footer: ParquetMetaData,
+    levels: FieldLevels,
+    leaves: Vec<usize>,
+    batch_rows: usize,
+    next_row_group: usize,
+    batches: Option<ParquetRecordBatchReader>,
 }
 
 impl FileReader {
@@ -61,35 +62,54 @@ impl FileReader {
     }
 
     async fn of(source: Source, columns: Option<&[i32]>, batch_cells: usize) -> Result<Self> {
-        let path = &source.path.clone();
-        // An embedded Arrow schema would bring its writer's choice of types.
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let builder = ParquetRecordBatchStreamBuilder::new_with_options(source, options).await;
-        let builder = builder.map_err(|error| unreadable(path, error))?;
-
-        let schema = builder.parquet_schema();
+        let footer = source.footer().await?;
+        let schema = footer.file_metadata().schema_descr();
         let wanted = |leaf: &usize| {
             let root = schema.get_column_root(*leaf).get_basic_info();
             columns.is_none_or(|ids| !root.has_id() || ids.contains(&root.id()))
         };
         let leaves: Vec<usize> = (0..schema.num_columns()).filter(wanted).collect();
-        let batch_rows = (batch_cells / leaves.len().max(1)).max(1);
-        let projection = ProjectionMask::leaves(schema, leaves);
-        let batches = builder.with_projection(projection).with_batch_size(batch_rows).build();
-        Ok(Self { path: path.into(), batches: batches.map_err(|error| unreadable(path, error))? })
+        let levels = parquet_to_arrow_field_levels(
+            schema,
+            ProjectionMask::leaves(schema, leaves.clone()),
+            None,
+        );
+        let (levels, batch_rows) = (
+            levels.map_err(|error| source.damaged(error))?,
+            (batch_cells / leaves.len().max(1)).max(1),
+        );
+        Ok(Self { source, footer, levels, leaves, batch_rows, next_row_group: 0, batches: None })
     }
 
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        self.batches.try_next().await.map_err(|error| unreadable(&self.path, error))
-    }
-}
-
-fn unreadable(path: &str, error: ParquetError) -> Error {
-    match &error {
-        ParquetError::External(cause) if let Some(own) = cause.downcast_ref::<Error>() => {
-            own.clone()
+        loop {
+            if let Some(rows) = self.batches.as_mut().and_then(Iterator::next) {
+                return rows.map(Some).map_err(|error| self.source.damaged(error));
+            }
+            self.batches = None;
+            let Some(description) = self.footer.row_groups().get(self.next_row_group) else {
+                return Ok(None);
+            };
+            self.next_row_group += 1;
+            let ranges = self.leaves.iter().map(|leaf| description.column(*leaf).byte_range());
+            let chunks = self
+                .source
+                .fetch_all(ranges.map(|(start, length)| start..start + length).collect())
+                .await?;
+            let row_group = RowGroup {
+                footer: &self.footer,
+                description,
+                chunks: self.leaves.iter().copied().zip(chunks).collect(),
+            };
+            let batch_rows = self.batch_rows.min(description.num_rows() as usize).max(1);
+            let batches = ParquetRecordBatchReader::try_new_with_row_groups(
+                &self.levels,
+                &row_group,
+                batch_rows,
+                None,
+            );
+            self.batches = Some(batches.map_err(|error| self.source.damaged(error))?);
         }
-        _ => Error::Invalid(format!("{path}: {error}")),
     }
 }
 
@@ -97,26 +117,43 @@ struct Source {
     storage: Option<Arc<dyn Storage>>,
     path: String,
     tail_start: u64,
-    /// Holds the footer, and the whole of a small file.
+    /// Nearly always holds the footer, and holds the whole of a small file.
     tail: Bytes,
 }
 
 impl Source {
-    async fn fetch(&self, range: Range<u64>) -> ParquetResult<Bytes> {
+    fn size(&self) -> u64 {
+        self.tail_start + self.tail.len() as u64
+    }
+
+    fn damaged(&self, error: impl std::fmt::Display) -> Error {
+        Error::Invalid(format!("{}: {error}", self.path))
+    }
+
+    async fn footer(&self) -> Result<ParquetMetaData> {
+        let mut reader = ParquetMetaDataReader::new();
+        let parsed = match reader.try_parse_sized(&self.tail, self.size()) {
+            Err(ParquetError::NeedMoreData(size)) => reader.try_parse_sized(
+                &self.fetch(self.size() - size as u64..self.size()).await?,
+                self.size(),
+            ),
+            parsed => parsed,
+        };
+        parsed.and_then(|()| reader.finish()).map_err(|error| self.damaged(error))
+    }
+
+    async fn fetch(&self, range: Range<u64>) -> Result<Bytes> {
         let in_tail = |position: u64| (position - self.tail_start) as usize;
-        if range.end > self.tail_start + self.tail.len() as u64 {
-            return Err(ParquetError::EOF("the footer points past the end of the file".into()));
-        }
         match self.storage.as_ref().filter(|_| range.start < self.tail_start) {
-            Some(storage) => storage
-                .get(&self.path, Some(range))
-                .await
-                .map_err(|error| ParquetError::External(error.into())),
+            _ if range.end > self.size() => {
+                Err(self.damaged("the footer points past the end of the file"))
+            }
+            Some(storage) => storage.get(&self.path, Some(range)).await,
             None => Ok(self.tail.slice(in_tail(range.start)..in_tail(range.end))),
         }
     }
 
-    async fn fetch_all(&self, ranges: Vec<Range<u64>>) -> ParquetResult<Vec<Bytes>> {
+    async fn fetch_all(&self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
         let mut parts = Vec::new();
         for near in ranges.chunk_by(|a, b| (a.end..=a.end + CHEAP_BYTES).contains(&b.start)) {
             let start = near[0].start;
@@ -126,27 +163,5 @@ impl Source {
             }));
         }
         Ok(parts)
-    }
-}
-
-impl AsyncFileReader for Source {
-    fn get_bytes(&mut self, range: Range<u64>) -> BoxFuture<'_, ParquetResult<Bytes>> {
-        self.fetch(range).boxed()
-    }
-
-    fn get_byte_ranges(
-        &mut self,
-        ranges: Vec<Range<u64>>,
-    ) -> BoxFuture<'_, ParquetResult<Vec<Bytes>>> {
-        self.fetch_all(ranges).boxed()
-    }
-
-    fn get_metadata<'a>(
-        &'a mut self,
-        _: Option<&'a ArrowReaderOptions>,
-    ) -> BoxFuture<'a, ParquetResult<Arc<ParquetMetaData>>> {
-        let size = self.tail_start + self.tail.len() as u64;
-        async move { ParquetMetaDataReader::new().load_and_finish(self, size).await.map(Arc::new) }
-            .boxed()
     }
 }

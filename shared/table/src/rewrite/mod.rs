@@ -17,7 +17,7 @@ use crate::deletes::DeleteLoader;
 use crate::manifest::{DataFile, Entry};
 use crate::parquet::{Describer, FileFormat, FileReader, conform};
 use crate::scalar::ScalarRef;
-use crate::{Lake, Result, Scalar, Table, partition, schema};
+use crate::{Error, Lake, Result, Scalar, Table, partition, schema};
 
 /// Small files are fetched this far ahead of the one being decoded.
 const FILES_AHEAD: usize = 8;
@@ -57,7 +57,9 @@ pub async fn rewrite(
         let filter = loader.filter(&input.entry.file, &input.deletes).await?;
         while let Some(stored) = reader.next().await? {
             let mut keep = filter.survivors(&stored, position)?;
-            let rows = lineage::fill(table, conform(&stored, &format)?, &input.entry, position)?;
+            let rows = conform(&stored, &format)
+                .map_err(|error| Error::Invalid(format!("{}: {error}", input.entry.file.path)))?;
+            let rows = lineage::fill(table, rows, &input.entry, position)?;
             position += rows.num_rows() as u64;
             if let Some(cutoff) = cutoff {
                 keep = &keep & &cutoff.survivors(&rows, &format);
