@@ -15,9 +15,10 @@ pub enum Engine {
 
 pub const ENGINES: [Engine; 3] = [Engine::PyIceberg, Engine::DuckDb, Engine::Spark];
 
+type Process = (Child, BufReader<ChildStdout>);
+
 /// Each ends by itself when its input closes.
-static PROCESSES: [Mutex<Option<(Child, BufReader<ChildStdout>)>>; 3] =
-    [const { Mutex::new(None) }; 3];
+static PROCESSES: [Mutex<Option<Process>>; 3] = [const { Mutex::new(None) }; 3];
 
 impl Engine {
     /// The reply's rows. See `read.py` for the request's form.
@@ -45,7 +46,7 @@ impl Engine {
         PROCESSES[self as usize].lock().unwrap().as_ref().map(|(child, _)| child.id())
     }
 
-    fn start(self) -> (Child, BufReader<ChildStdout>) {
+    fn start(self) -> Process {
         let mut child = Command::new(crate::service("FRAZIL_TEST_PYTHON"))
             .arg(crate::repository().join("tests/readers/read.py"))
             .arg(format!("{self:?}").to_lowercase())

@@ -34,14 +34,13 @@ impl Spans {
         self.0.last().map(|range| range.end)
     }
 
-    /// The ranges that end after `offset`.
-    fn from_offset(&self, offset: i64) -> &[Range<i64>] {
+    fn ending_after(&self, offset: i64) -> &[Range<i64>] {
         &self.0[self.0.partition_point(|range| range.end <= offset)..]
     }
 
     /// The lowest offset from `offset` on that is not in the set.
     pub fn next_missing(&self, offset: i64) -> i64 {
-        self.from_offset(offset)
+        self.ending_after(offset)
             .first()
             .filter(|range| range.start <= offset)
             .map_or(offset, |range| range.end)
@@ -57,7 +56,7 @@ impl Spans {
 
     pub fn overlaps(&self, other: &Self) -> bool {
         other.0.iter().any(|range| {
-            self.from_offset(range.start).first().is_some_and(|next| next.start < range.end)
+            self.ending_after(range.start).first().is_some_and(|next| next.start < range.end)
         })
     }
 
@@ -81,7 +80,7 @@ impl Spans {
         let mut rest = Self::default();
         for range in &self.0 {
             let mut start = range.start;
-            for cut in other.from_offset(start).iter().take_while(|cut| cut.start < range.end) {
+            for cut in other.ending_after(start).iter().take_while(|cut| cut.start < range.end) {
                 rest.insert(start..cut.start);
                 start = cut.end;
             }

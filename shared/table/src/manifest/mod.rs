@@ -76,10 +76,14 @@ pub struct Entry {
     pub file: Arc<DataFile>,
 }
 
+/// The path and the first row id: an upgrade to format 3 gives old manifests one, which their
+/// entries inherit.
+type CacheKey = (String, Option<i64>);
+
 /// Reads manifests, each only once: they never change.
 pub struct Manifests {
     storage: Arc<dyn Storage>,
-    read: Mutex<HashMap<(String, Option<i64>), Arc<[Entry]>>>,
+    read: Mutex<HashMap<CacheKey, Arc<[Entry]>>>,
 }
 
 impl Manifests {
@@ -101,7 +105,6 @@ impl Manifests {
     }
 
     pub async fn entries(&self, manifest: &ManifestFile) -> Result<Arc<[Entry]>> {
-        // An upgrade to format 3 gives old manifests a first row id, which their entries inherit.
         let key = (manifest.path.clone(), manifest.first_row_id);
         if let Some(entries) = self.read.lock().expect("not poisoned").get(&key) {
             return Ok(entries.clone());
