@@ -14,6 +14,9 @@ pub struct Cursor {
     pub sequence: i64,
     /// An offset which that result took.
     pub link: Option<i64>,
+    /// How many rewinds the table had had when the cursor began.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewinds: Option<u32>,
 }
 
 /// The files written for one batch, and the offsets that they account for.

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use frazil_ledger::{Cause, PendingFile, Progress, StreamId, format};
+use frazil_ledger::{Cause, Cursor, PendingFile, Progress, StreamId, format};
 use frazil_table::Table;
 use frazil_table::snapshot::NewSnapshot;
 use iceberg::spec::SnapshotRef;
@@ -37,6 +37,8 @@ pub(crate) struct Head {
     /// Each topic's current generation, where it is not 0.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub generations: BTreeMap<String, i32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewinds: Option<u32>,
     /// An adopted table may do without Frazil's columns.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub without_own_columns: bool,
@@ -70,6 +72,19 @@ impl Committed {
 
     pub fn generation(&self, topic: &str) -> i32 {
         self.head.as_ref().and_then(|head| head.generations.get(topic)).copied().unwrap_or(0)
+    }
+
+    /// What a stream's cursor starts as.
+    pub fn first_cursor(&self, stream: &StreamId) -> Cursor {
+        let progress = self.streams.get(stream).cloned().unwrap_or_default();
+        let rewinds = self.head.as_ref().and_then(|head| head.rewinds);
+        Cursor { link: progress.spans.end().map(|end| end - 1), progress, sequence: 0, rewinds }
+    }
+
+    /// A cursor from before a rewind, which a restored ledger can bring back, claims offsets that
+    /// neither the table nor any result has.
+    pub fn trusts(&self, cursor: &Cursor) -> bool {
+        cursor.rewinds >= self.head.as_ref().and_then(|head| head.rewinds)
     }
 
     /// The head that a snapshot about to be made on `base` will be.

@@ -78,7 +78,8 @@ impl Pipeline {
         table: &Table,
         committed: &Committed,
     ) -> Result<BTreeMap<i32, Progress>> {
-        let cursors = self.ledger.cursors(table.uuid()).await?;
+        let mut cursors = self.ledger.cursors(table.uuid()).await?;
+        cursors.retain(|(_, cursor)| committed.trusts(&cursor.value));
         let streams = committed
             .streams
             .iter()

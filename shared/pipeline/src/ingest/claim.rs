@@ -30,10 +30,8 @@ impl<'a> Stream<'a> {
         delivered: &'a PartitionRecords,
     ) -> Self {
         let version = stored.as_ref().map(|stored| stored.version);
-        let cursor = stored.map(|stored| stored.value).unwrap_or_else(|| {
-            let progress = committed.streams.get(&id).cloned().unwrap_or_default();
-            Cursor { link: progress.spans.end().map(|end| end - 1), progress, sequence: 0 }
-        });
+        let cursor = stored.map(|stored| stored.value).filter(|cursor| committed.trusts(cursor));
+        let cursor = cursor.unwrap_or_else(|| committed.first_cursor(&id));
         Self { id, cursor, version, delivered }
     }
 

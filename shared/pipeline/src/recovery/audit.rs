@@ -75,7 +75,8 @@ impl Pipeline {
         let committed = Committed::read(&table)?;
         let held = self.held(&table, &committed).await?;
         // Read last, so that dead letters committed during the scan do not seem unrecorded.
-        let taken = self.ledger.cursors(table.uuid()).await?;
+        let mut taken = self.ledger.cursors(table.uuid()).await?;
+        taken.retain(|(_, cursor)| committed.trusts(&cursor.value));
 
         let recorded = committed
             .streams

@@ -169,7 +169,10 @@ impl Pipeline {
         if !dry_run && (committed.head.is_some() || reset == Reset::NewGeneration) {
             let generation = generation.max(committed.generation(topic));
             self.restate(&table, &committed, &streams, |head| {
-                head.generations.extend((generation > 0).then(|| (topic.clone(), generation)))
+                head.generations.extend((generation > 0).then(|| (topic.clone(), generation)));
+                if reset == Reset::Rewind {
+                    *head.rewinds.get_or_insert(0) += 1;
+                }
             })
             .await?;
         }
