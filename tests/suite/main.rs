@@ -8,6 +8,7 @@ mod delivery;
 mod end_to_end;
 mod events;
 mod existing_tables;
+mod holes;
 mod json_parity;
 mod kafka_run;
 mod ledger;
@@ -15,9 +16,10 @@ mod lines;
 mod parquet_files;
 mod partitioning;
 mod rebuild;
-mod recovery;
+mod rollbacks;
 mod scale;
 mod simulation;
+mod stops;
 mod values;
 
 #[global_allocator]

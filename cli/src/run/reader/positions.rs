@@ -1,0 +1,119 @@
+//! Where each partition is to be read from, by the ledger's and Kafka's account.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use frazil_config::Start;
+use frazil_ledger::Spans;
+use frazil_pipeline::{Error, Remedy, Taken};
+
+use super::{Assigned, ENDLESS, Reader};
+use crate::run::bounds::{Position, resume_at};
+
+const RECHECK_INTERVAL: Duration = Duration::from_millis(500);
+
+impl Reader<'_> {
+    pub(super) fn assign(&mut self, partitions: Vec<i32>) -> Result<()> {
+        self.flush()?;
+        (self.is_assigned, self.must_reposition) = (true, false);
+        let control =
+            self.runtime.block_on(self.job.persevere(|| self.job.pipeline.check_running()))?;
+        let taken = self.taken()?;
+        let extents = self.patiently(|| self.topic.extents(&partitions))?;
+        self.assigned.clear();
+        for (number, wanted) in self.wanted(&extents, &taken)? {
+            self.check_extent(number, &extents[&number], &taken, control)?;
+            let next = resume_at(&wanted, &taken.of(number));
+            self.assigned.insert(number, Assigned { finished: next >= wanted.end, wanted, next });
+        }
+        self.topic.assign(self.assigned.iter().map(|(number, partition)| (*number, partition.next)))
+    }
+
+    fn wanted(
+        &self,
+        extents: &BTreeMap<i32, Range<i64>>,
+        taken: &Taken,
+    ) -> Result<BTreeMap<i32, Range<i64>>> {
+        let (options, start) = (&self.job.options, self.job.pipeline.config.start);
+        let mut starts = self.patiently(|| {
+            options.from.unwrap_or(Position::Named(start)).resolve(&self.topic, extents)
+        })?;
+        if options.from.is_none() && start == Start::Latest {
+            // "Latest" was fixed by the first run. A partition added since is wanted whole.
+            for (number, start) in &mut starts {
+                *start = taken.of(*number).origin.unwrap_or(0).max(extents[number].start);
+            }
+        }
+        let end = |number| {
+            self.ends.get(&number).copied().unwrap_or(if options.has_end() { 0 } else { ENDLESS })
+        };
+        Ok(starts.into_iter().map(|(number, start)| (number, start..end(number))).collect())
+    }
+
+    fn check_extent(
+        &self,
+        number: i32,
+        extent: &Range<i64>,
+        taken: &Taken,
+        control: Option<u64>,
+    ) -> Result<()> {
+        let (pipeline, generation, taken) =
+            (&self.job.pipeline, taken.generation, taken.of(number));
+        if let Some(end) = taken.spans.end().filter(|end| *end > extent.end)
+            && self.patiently(|| self.topic.is_shorter_than(number, end))?
+        {
+            let evidence = format!(
+                "partition {number} ends at offset {}, but offset {} was taken",
+                extent.end,
+                end - 1
+            );
+            return Err(self
+                .runtime
+                .block_on(pipeline.stop_for_new_topic(control, generation, &evidence))
+                .into());
+        }
+        let lost =
+            Spans::from(taken.origin.unwrap_or(extent.start)..extent.start).without(&taken.spans);
+        if !lost.is_empty() {
+            tracing::warn!(
+                "{} partition {number}: Kafka no longer holds offsets {lost}, which were never taken",
+                pipeline.config.topic
+            );
+        }
+        Ok(())
+    }
+
+    /// Waits out a broker's restart.
+    fn patiently<T>(&self, request: impl Fn() -> Result<T>) -> Result<T> {
+        let attempt = || {
+            std::future::ready(
+                request().map_err(|error| Error::new(Remedy::Retry, format!("{error:#}"))),
+            )
+        };
+        Ok(self.runtime.block_on(self.job.persevere(attempt))?)
+    }
+
+    pub(super) fn taken(&self) -> Result<Taken> {
+        Ok(self.runtime.block_on(self.job.persevere(|| self.job.pipeline.taken()))?)
+    }
+
+    /// Other members of the group may still be at work on their partitions.
+    pub(super) fn all_is_taken(&mut self) -> Result<bool> {
+        self.flush()?;
+        if self.last_checked.is_some_and(|checked| checked.elapsed() < RECHECK_INTERVAL) {
+            return Ok(false);
+        }
+        self.last_checked = Some(Instant::now());
+        let taken = self.taken()?;
+        let extents =
+            self.patiently(|| self.topic.extents(&Vec::from_iter(self.ends.keys().copied())))?;
+        let mut missing = self.wanted(&extents, &taken)?;
+        missing.retain(|number, wanted| {
+            taken.of(*number).spans.next_missing(wanted.start) < wanted.end
+        });
+        self.must_reposition = missing.keys().any(|number| self.assigned.contains_key(number));
+        Ok(missing.is_empty())
+    }
+}

@@ -1,0 +1,105 @@
+//! Tables that another engine rolls back past Frazil's last commit.
+
+use frazil_tests::assert_mentions;
+use frazil_tests::engines::Engine;
+use frazil_tests::kafka::Topic;
+use frazil_tests::project::{Project, SETUPS, Setup};
+use serde_json::json;
+
+use crate::stops::{assert_stopped, with_rows};
+
+fn roll_back_to(project: &Project, snapshot_id: i64) {
+    project.spark(&format!(
+        "CALL {{catalog}}.system.rollback_to_snapshot('{{name}}', {snapshot_id}L)"
+    ));
+}
+
+#[tokio::test]
+async fn a_rollback_stops_the_pipeline_and_a_rewind_takes_the_lost_rows_again() {
+    for setup in SETUPS {
+        let project = Project::new(setup, "").await;
+        let topic = Topic::create(&project.name, 1).await;
+        topic.produce_numbered(0..10);
+        project.frazil(&["run", "--until-end"]).await;
+        let good = project.load().await.metadata.current_snapshot_id().unwrap();
+        topic.produce([r#"{"n":10}"#, "garbage", r#"{"n":12}"#]);
+        project.frazil(&["run", "--until-end"]).await;
+        roll_back_to(&project, good);
+        project.spark("DELETE FROM {table} WHERE n = 9");
+
+        assert_mentions(
+            project.frazil_fails(&["commit"]).await,
+            &["rolled back", "`frazil reset --rewind`"],
+        );
+        assert_stopped(&project, &["rolled back"]).await;
+        assert_mentions(project.frazil_fails(&["compact"]).await, &["rolled back"]);
+        assert_mentions(project.frazil_fails(&["reset"]).await, &["needs a choice"]);
+        assert_mentions(project.frazil(&["reset", "--rewind"]).await, &["no longer taken: 10,12"]);
+        project.frazil(&["run", "--from", "earliest"]).await;
+        assert_eq!(
+            project.query(Engine::DuckDb, "SELECT list(n ORDER BY n) AS l FROM t WHERE n > 7"),
+            json!([{"l": [8, 10, 12]}])
+        );
+        assert_eq!(project.status().await["dead_letters"]["rows"], 1);
+    }
+}
+
+#[tokio::test]
+async fn a_rollback_can_be_undone_or_accepted() {
+    let project = with_rows(Setup::Local, 0..10).await;
+    let first = project.load().await.metadata.current_snapshot_id().unwrap();
+    project.deliver_numbered(10..20).await;
+    project.commit().await;
+    let second = project.load().await.metadata.current_snapshot_id().unwrap();
+
+    roll_back_to(&project, first);
+    project.frazil_fails(&["commit"]).await;
+    project.spark(&format!("CALL {{catalog}}.system.set_current_snapshot('{{name}}', {second}L)"));
+    project.commit().await;
+    project.deliver_numbered(20..30).await;
+
+    roll_back_to(&project, first);
+    project.spark("INSERT INTO {table} (n, _kafka_offset) VALUES (-1, -1)");
+    project.frazil_fails(&["commit"]).await;
+    project.frazil(&["reset", "--accept-loss"]).await;
+    assert_eq!(project.deliver_numbered(0..31).await.rows, 1);
+    project.commit().await;
+    project.assert_rows_once(22);
+    assert_mentions(project.frazil_fails(&["audit", "--no-kafka"]).await, &["MISSING", "10-19"]);
+}
+
+/// Offsets 0-4 and 5-9 in two commits, with the id of each snapshot.
+async fn two_commits() -> (Project, [i64; 2]) {
+    let project = with_rows(Setup::Local, 0..5).await;
+    let first = project.load().await.metadata.current_snapshot_id().unwrap();
+    project.deliver_numbered(5..10).await;
+    project.commit().await;
+    let second = project.load().await.metadata.current_snapshot_id().unwrap();
+    (project, [first, second])
+}
+
+#[tokio::test]
+async fn a_rollback_stop_outlives_the_expiry_of_its_traces() {
+    let (project, [first, _]) = two_commits().await;
+    roll_back_to(&project, first);
+    project.frazil_fails(&["commit"]).await;
+    project.spark(
+        "CALL {catalog}.system.rewrite_data_files('{name}', options => map('rewrite-all', 'true'))",
+    );
+    project
+        .spark("CALL {catalog}.system.expire_snapshots('{name}', TIMESTAMP '2200-01-01 00:00:00')");
+    assert_mentions(project.frazil_fails(&["commit"]).await, &["rolled back"]);
+    assert_mentions(project.frazil(&["reset", "--rewind"]).await, &["no longer taken: 5-9"]);
+}
+
+#[tokio::test]
+async fn undoing_a_rollback_after_a_rewind_doubles_nothing() {
+    let (project, snapshots) = two_commits().await;
+    for snapshot in snapshots {
+        project.spark(&format!(
+            "CALL {{catalog}}.system.set_current_snapshot('{{name}}', {snapshot}L)"
+        ));
+        project.frazil(&["reset", "--rewind"]).await;
+    }
+    assert_eq!(project.deliver_numbered(0..12).await.rows, 2);
+}
