@@ -382,6 +382,8 @@ fn work_finished_before_the_deadline_is_kept() {
     in_paused_time(async {
         let world = World::new(0);
         let calm = calm_pipeline(&world, "partition_by = 'n'");
+        // Does the sweep that is due, which would take most of the time below.
+        calm.maintain(Deadline::NONE).await.unwrap();
         for first_offset in [0, 3000] {
             calm.ingest(
                 &records::values("t", first_offset, (0..3000).map(|n| format!(r#"{{"n":{n}}}"#))),
