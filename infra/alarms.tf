@@ -20,7 +20,7 @@ locals {
         },
         {
           runbook = "maintenance-heartbeat", metric = "MaintenanceHeartbeat", statistic = "Maximum", periods = 4, heartbeat = true
-          period  = 2 * 60 * local.compact_every_minutes, when = !local.catalog.maintains_tables
+          period  = 2 * 60 * local.compact_every_minutes
           text    = "No maintenance run has succeeded for two hours."
         },
         {
@@ -51,7 +51,7 @@ locals {
           subject          = name
           namespace        = "Frazil"
           dimensions       = { Deployment = local.name, Pipeline = name }
-      }) if try(alarm.when, true)
+      })
     ]
   ])
 

@@ -29,7 +29,6 @@ locals {
     for name, _ in local.pipelines :
     name => "${substr(replace(name, "/[^A-Za-z0-9_.-]+/", "-"), 0, 40)}-${substr(sha256(name), 0, 8)}"
   }
-  maintained_pipelines = { for name, pipeline in local.pipelines : name => pipeline if !local.catalog.maintains_tables }
 
   partition = data.aws_partition.current.partition
   region    = data.aws_region.current.region

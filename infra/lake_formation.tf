@@ -1,7 +1,7 @@
 # Grants for a Glue catalog that Lake Formation governs.
 
 locals {
-  governed_functions = [for function in local.table_users : function if var.lake_formation != null]
+  governed_functions = [for function in local.functions : function if var.lake_formation != null]
   governed_catalog   = join(":", local.glue_id)
 
   governed_databases = {

@@ -1,9 +1,6 @@
 # What each function may do. roles.tf turns these grants into policies.
 
 locals {
-  # Where the catalog maintains the tables, compact has no work in them.
-  table_users = concat(["ingest", "commit"], local.catalog.maintains_tables ? [] : ["compact"])
-
   table_locations = distinct([
     for location in concat(compact(local.tables[*].location), var.additional_table_locations) :
     trimsuffix(trimprefix(location, "s3://"), "/")
@@ -39,7 +36,7 @@ locals {
       for grant in [
         {
           when      = true
-          actions   = concat(["s3:GetObject", "s3:PutObject"], function == "compact" ? ["s3:DeleteObject"] : [])
+          actions   = concat(["s3:GetObject", "s3:PutObject"], function == "compact" && !local.catalog.maintains_tables ? ["s3:DeleteObject"] : [])
           resources = local.table_objects
         },
         {
@@ -73,7 +70,7 @@ locals {
           actions   = ["kafka-cluster:DescribeGroup", "kafka-cluster:AlterGroup"]
           resources = [for topic in local.topics : "${replace(local.msk_arn, ":cluster/", ":group/")}/${topic.consumer_group}"]
         },
-      ] : grant if grant.when && contains(local.table_users, function)
+      ] : grant if grant.when
     ]
   }
 
@@ -136,7 +133,7 @@ locals {
         },
         {
           # A table's ARN holds an id that exists only once ingest has created it.
-          when      = local.uses_s3_tables && contains(local.table_users, function)
+          when      = local.uses_s3_tables
           actions   = ["s3tables:GetTableMetadataLocation", "s3tables:UpdateTableMetadataLocation", "s3tables:GetTableData", "s3tables:PutTableData"]
           resources = [for arn in local.catalog.table_bucket_arn[*] : "${arn}/table/*"]
           condition = { StringEquals = { "s3tables:namespace" = local.namespaces } }

@@ -11,7 +11,7 @@ locals {
       { function = "commit", minutes = pipeline.commit_every_minutes, event = pipeline.commit_event }
     },
     {
-      for name, pipeline in local.maintained_pipelines : "compact-${local.slugs[name]}" =>
+      for name, pipeline in local.pipelines : "compact-${local.slugs[name]}" =>
       { function = "compact", minutes = local.compact_every_minutes, event = pipeline.compact_event }
     },
   )

@@ -179,10 +179,6 @@ run "s3_tables" {
     condition     = length(aws_iam_policy.pipelines) == 0 && strcontains(aws_iam_role_policy.function["commit"].policy, "s3tables:UpdateTableMetadataLocation")
     error_message = "S3 Tables needs its own actions, and none of S3's or Glue's."
   }
-  assert {
-    condition     = length(aws_scheduler_schedule.pipeline) == 1 && !contains(values(aws_cloudwatch_metric_alarm.this)[*].metric_name, "MaintenanceHeartbeat")
-    error_message = "S3 Tables maintains its tables itself."
-  }
 }
 
 run "refuses_msk_scram_without_the_key_of_its_secret" {
