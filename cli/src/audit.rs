@@ -1,23 +1,14 @@
 //! `frazil audit`.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
-use std::time::{Duration, Instant};
-
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::Args;
-use frazil_config::{Config, Kafka};
-use frazil_ledger::Spans;
+use frazil_config::Config;
 use frazil_pipeline::Deployment;
 use frazil_pipeline::recovery::{Audit, Findings};
-use rdkafka::Message;
-use rdkafka::error::KafkaError;
 
 use crate::Selection;
-use crate::kafka::Topic;
+use crate::kafka::{Cluster, Topic};
 use crate::text::{counted, say, some_of};
-
-const SILENCE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
 pub struct Options {
@@ -35,9 +26,10 @@ pub async fn audit(config: &Config, deployment: &Deployment, options: Options) -
     let mut audits = Vec::new();
     for pipeline in deployment.select(options.selection.name())? {
         let mut audit = pipeline.audit().await?;
-        if let Some(kafka) = config.kafka.as_ref().filter(|_| !options.no_kafka) {
+        if config.kafka.is_some() && !options.no_kafka {
+            let cluster = Cluster::find(config, &deployment.services).await;
             let compared =
-                tokio::task::block_in_place(|| compare(kafka, &pipeline.config, &mut audit));
+                tokio::task::block_in_place(|| compare(&cluster?, &pipeline.config, &mut audit));
             compared.unwrap_or_else(|error| tracing::warn!("not compared with Kafka: {error:#}"));
         }
         audits.push(audit);
@@ -55,8 +47,8 @@ pub async fn audit(config: &Config, deployment: &Deployment, options: Options) -
     Ok(())
 }
 
-fn compare(kafka: &Kafka, config: &frazil_config::Pipeline, audit: &mut Audit) -> Result<()> {
-    let topic = Topic::connect(kafka, &config.topic, &config.consumer_group)?;
+fn compare(cluster: &Cluster, config: &frazil_config::Pipeline, audit: &mut Audit) -> Result<()> {
+    let topic = Topic::connect(cluster, &config.topic, &config.consumer_group())?;
     let in_kafka = topic.extents(&topic.partitions()?)?;
     let current =
         audit.streams.iter_mut().filter(|findings| findings.generation == audit.generation);
@@ -67,8 +59,7 @@ fn compare(kafka: &Kafka, config: &frazil_config::Pipeline, audit: &mut Audit) -
     };
     let streams: Vec<_> =
         current.filter_map(|findings| Some((overlap(findings)?, findings))).collect();
-    let records = read_offsets(
-        &topic,
+    let records = topic.record_offsets(
         streams.iter().map(|(range, findings)| (findings.partition, range.clone())).collect(),
     )?;
     for (range, findings) in streams {
@@ -78,34 +69,6 @@ fn compare(kafka: &Kafka, config: &frazil_config::Pipeline, audit: &mut Audit) -
         );
     }
     Ok(())
-}
-
-/// The offsets of the committed records in these ranges.
-fn read_offsets(
-    topic: &Topic,
-    mut unread: BTreeMap<i32, Range<i64>>,
-) -> Result<BTreeMap<i32, Spans>> {
-    unread.retain(|_, range| !range.is_empty());
-    topic.assign(unread.iter().map(|(partition, range)| (*partition, range.start)))?;
-    let (mut records, mut last_heard) = (BTreeMap::<i32, Spans>::new(), Instant::now());
-    while !unread.is_empty() {
-        match topic.poll(Duration::from_secs(1)) {
-            Some(Ok(message)) => match unread.get(&message.partition()) {
-                Some(range) if message.offset() < range.end => records
-                    .entry(message.partition())
-                    .or_default()
-                    .insert(message.offset()..message.offset() + 1),
-                _ => _ = unread.remove(&message.partition()),
-            },
-            Some(Err(KafkaError::PartitionEOF(partition))) => _ = unread.remove(&partition),
-            _ if last_heard.elapsed() > SILENCE => {
-                bail!("Kafka stopped answering. {}", topic.last_error())
-            }
-            _ => continue,
-        }
-        last_heard = Instant::now();
-    }
-    Ok(records)
 }
 
 fn print(audit: &Audit) {

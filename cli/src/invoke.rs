@@ -50,7 +50,7 @@ fn read_event(file: &Path) -> Result<Vec<Batch>> {
 
 /// Reads the next batch while the last is being taken.
 async fn ingest_lines(deployment: &Deployment, topic: &str, file: &Path) -> Result<Ingested> {
-    let size = deployment.reading(topic)?[0].config.batch_size;
+    let size = deployment.reading(topic)?[0].config.reading.batch_size;
     let (mut lines, topic, now) =
         (LinesFile::open(file)?, topic.to_owned(), chrono::Utc::now().timestamp_millis());
     let (sender, mut batches) = tokio::sync::mpsc::channel(1);

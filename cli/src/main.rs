@@ -1,13 +1,16 @@
 //! The `frazil` command.
 
 mod audit;
+mod check;
 mod demo;
+mod init;
 mod invoke;
 mod kafka;
 mod recover;
 mod replay;
 mod run;
 mod status;
+mod terraform;
 mod text;
 
 use std::path::PathBuf;
@@ -15,12 +18,14 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use frazil_config::Config;
 use frazil_pipeline::{Deployment, Pipeline};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+
+use crate::text::say;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -52,8 +57,48 @@ enum Command {
         #[arg(long, default_value = "frazil-demo")]
         dir: PathBuf,
     },
+    /// Write a commented config to start from
+    Init(init::Options),
+    /// Validate the config, and with --live try every service that it names
+    Check(check::Options),
     #[command(flatten)]
     Configured(Configured),
+    /// Print what the Terraform module needs to know of the config
+    Terraform,
+    /// Print the config's JSON Schema, for editors
+    Schema {
+        /// Print the reference of all settings instead
+        #[arg(long)]
+        markdown: bool,
+    },
+    /// Print a script that completes commands in a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+impl Cli {
+    async fn execute(self) -> Result<()> {
+        let config = || Config::load(&self.config);
+        match self.command {
+            Command::Demo { dir } => demo::run(&dir).await?,
+            Command::Init(options) => init::init(&self.config, &options)?,
+            Command::Check(options) => check::check(&config()?, options).await?,
+            Command::Configured(command) => command.execute(&config()?).await?,
+            Command::Terraform => terraform::print(&config()?)?,
+            Command::Schema { markdown: true } => {
+                say!("{}", frazil_config::reference_page().trim_end())
+            }
+            Command::Schema { markdown: false } => {
+                say!("{}", frazil_config::json_schema().trim_end())
+            }
+            Command::Completions { shell } => {
+                // The generator would panic if the reader went away.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "frazil", &mut script);
+                say!("{}", String::from_utf8(script)?.trim_end());
+            }
+        }
+        Ok(())
+    }
 }
 
 #[derive(Subcommand)]
@@ -154,13 +199,7 @@ async fn main() -> ExitCode {
         .with_writer(std::io::stderr);
     tracing_subscriber::registry().with(format).with(levels).init();
 
-    let result = match cli.command {
-        Command::Demo { dir } => demo::run(&dir).await,
-        Command::Configured(command) => {
-            async { command.execute(&Config::load(&cli.config)?).await }.await
-        }
-    };
-    let Err(error) = result else { return ExitCode::SUCCESS };
+    let Err(error) = cli.execute().await else { return ExitCode::SUCCESS };
     format!("{error:#}").lines().for_each(|line| eprintln!("error: {line}"));
     ExitCode::FAILURE
 }

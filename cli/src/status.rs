@@ -11,14 +11,26 @@ pub async fn show(deployment: &Deployment, name: Option<&str>, json: bool) -> Re
     let pipelines = deployment.select(name)?;
     let statuses = try_join_all(pipelines.iter().map(|pipeline| pipeline.status())).await?;
     if json {
-        say!("{}", serde_json::to_string_pretty(&serde_json::json!({ "pipelines": statuses }))?);
+        say!(
+            "{}",
+            serde_json::to_string_pretty(
+                &serde_json::json!({ "config_hash": deployment.config_hash, "pipelines": statuses })
+            )?
+        );
     } else {
-        say!("{}", statuses.iter().map(render).collect::<Vec<_>>().join("\n\n"));
+        say!(
+            "{}",
+            statuses
+                .iter()
+                .map(|status| render(status, &deployment.config_hash))
+                .collect::<Vec<_>>()
+                .join("\n\n")
+        );
     }
     Ok(())
 }
 
-pub fn render(status: &Status) -> String {
+pub fn render(status: &Status, config_hash: &str) -> String {
     let generation = if status.generation > 0 {
         format!(" (generation {})", status.generation)
     } else {
@@ -35,6 +47,9 @@ pub fn render(status: &Status) -> String {
     if let Some(stop) = &status.stop {
         line("STOPPED", format!("{}: {}", ago(Some(stop.since)), stop.message));
     }
+    if status.paused {
+        line("PAUSED", "by the config; Kafka's retention goes on".into());
+    }
     match &status.main {
         Some(table) => {
             line("table", describe_contents(table));
@@ -45,6 +60,9 @@ pub fn render(status: &Status) -> String {
     let newest =
         status.newest_record.map(|time| format!(", newest record from {}", ago(Some(time))));
     line("last commit", ago(status.last_commit) + &newest.unwrap_or_default());
+    if status.watermark.is_some() {
+        line("complete to", ago(status.watermark));
+    }
     line("last compact", ago(status.last_maintenance));
     line("pending", describe_pending(status));
     let dead_letters = status.dead_letters.as_ref().filter(|table| table.rows > 0);
@@ -55,6 +73,18 @@ pub fn render(status: &Status) -> String {
         }),
     );
     line("rescued", describe_rescued(status));
+    for (function, release) in &status.functions {
+        let differs = if release.config_hash == config_hash { "" } else { " (not this file's)" };
+        line(
+            function,
+            format!(
+                "release {}, config {}{differs}, first run {}",
+                release.version,
+                release.config_hash,
+                ago(Some(release.since))
+            ),
+        );
+    }
     if status.inputs > 0 {
         line("input files", grouped(status.inputs as u64));
     }

@@ -1,11 +1,16 @@
-//! What the three Lambda functions share: start-up, deadlines and replies.
+//! What the three Lambda functions share: start-up, deadlines, metrics and replies.
 
-use std::path::PathBuf;
+pub mod metrics;
+
+use std::collections::HashSet;
+use std::path::Path;
 use std::process::ExitCode;
-use std::time::SystemTime;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
 
-use frazil_config::{Catalog, Config, Ledger};
-use frazil_pipeline::{Deadline, Deployment, Error, Reports};
+use frazil_config::{Config, Ledger};
+use frazil_pipeline::{Deadline, Deployment, Error, Pipeline, Reports, Services, all_or_failures};
+use frazil_table::storage::{S3Storage, Storage};
 use lambda_runtime::{Context, Diagnostic};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -17,18 +22,30 @@ use tracing_subscriber::prelude::*;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Enough to report an error before Lambda ends the invocation.
-const DEADLINE_MARGIN: std::time::Duration = std::time::Duration::from_secs(2);
+const DEADLINE_MARGIN: Duration = Duration::from_secs(2);
+const ANNOUNCEMENT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The event of the commit and compact functions. Any other members, such as a scheduler's, are
 /// ignored.
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
+#[serde(default)]
 pub struct Schedule {
     /// All pipelines if absent.
     pub pipeline: Option<String>,
+    pub repeat_for_seconds: u64,
+}
+
+pub struct Function {
+    pub deployment: Deployment,
+    name: &'static str,
+    /// The ledger's name, which is the deployment's.
+    deployment_name: String,
+    /// The pipelines for which this instance's release is on record.
+    announced: Mutex<HashSet<String>>,
 }
 
 /// Connects once, at cold start, and then serves invocations.
-pub async fn run<F>(serve: impl FnOnce(&'static Deployment) -> F) -> ExitCode
+pub async fn run<F>(name: &'static str, serve: impl FnOnce(&'static Function) -> F) -> ExitCode
 where
     F: Future<Output = Result<(), lambda_runtime::Error>>,
 {
@@ -37,7 +54,7 @@ where
         .with(tracing_subscriber::fmt::layer().json().flatten_event(true))
         .with(levels)
         .init();
-    let served = async { serve(Box::leak(Box::new(connect().await?))).await };
+    let served = async { serve(Box::leak(Box::new(Function::start(name).await?))).await };
     match served.await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -47,18 +64,51 @@ where
     }
 }
 
-async fn connect() -> Result<Deployment, lambda_runtime::Error> {
-    let config = Config::load(
-        &std::env::var_os("FRAZIL_CONFIG").map_or("frazil.toml".into(), PathBuf::from),
-    )?;
-    let on_lambda = std::env::var_os("AWS_LAMBDA_INITIALIZATION_TYPE").is_some();
-    if on_lambda
-        && (matches!(config.catalog, Catalog::Local { .. })
-            || matches!(config.ledger, Ledger::Sqlite { .. }))
-    {
-        return Err("a function's disk does not last, so the config needs a [catalog] and a `dynamodb_table`".into());
+async fn load_config(services: &Services) -> Result<Config, lambda_runtime::Error> {
+    let place = std::env::var("FRAZIL_CONFIG").unwrap_or("frazil.toml".into());
+    if !place.starts_with("s3://") {
+        return Ok(Config::load(Path::new(&place))?);
     }
-    Ok(Deployment::connect(&config).await?)
+    let bundle = S3Storage::new(services.aws().await).get(&place, None).await?;
+    Ok(Config::unpack(&bundle, Path::new("frazil.toml"))?)
+}
+
+impl Function {
+    async fn start(name: &'static str) -> Result<Self, lambda_runtime::Error> {
+        let services = Arc::new(Services::default());
+        let config = load_config(&services).await?;
+        if config.is_on_disk() && std::env::var_os("AWS_LAMBDA_INITIALIZATION_TYPE").is_some() {
+            return Err("a function's disk does not last, so the config needs a [catalog] and a `dynamodb_table`".into());
+        }
+        let deployment_name = match &config.ledger {
+            Ledger::DynamoDb { table } => table.clone(),
+            Ledger::Sqlite { .. } => "local".into(),
+        };
+        let deployment = Deployment::connect_with(&config, services).await?;
+        tracing::info!(
+            version = frazil_pipeline::VERSION,
+            config_hash = deployment.config_hash,
+            "started"
+        );
+        Ok(Self { deployment, name, deployment_name, announced: Mutex::default() })
+    }
+
+    /// Puts this instance's release on record, once. It is not worth failing for.
+    pub async fn announce(&self, pipelines: &[Arc<Pipeline>]) {
+        for pipeline in pipelines {
+            let name = &pipeline.config.name;
+            if !self.announced.lock().expect("not poisoned").contains(name) {
+                let announcement = pipeline.announce(self.name, &self.deployment.config_hash);
+                if let Ok(Ok(())) = tokio::time::timeout(ANNOUNCEMENT_TIMEOUT, announcement).await {
+                    self.announced.lock().expect("not poisoned").insert(name.clone());
+                }
+            }
+        }
+    }
+
+    pub fn measure(&self, pipeline: &str, values: &[(&str, Option<u64>)]) {
+        metrics::emit(&self.deployment_name, pipeline, values);
+    }
 }
 
 /// `cargo lambda watch` gives a deadline in 1970, which counts as none.
@@ -73,22 +123,20 @@ pub fn diagnostic(error: Error) -> Diagnostic {
     Diagnostic { error_type: error.remedy.name().into(), error_message: error.message }
 }
 
-/// Each pipeline's report by its name, or else all the failures.
-pub fn reply<T: Serialize>(
-    work: &str,
-    reports: Result<Reports<T>, Error>,
-) -> Result<Value, Diagnostic> {
-    let (mut reply, mut failures) = (json!({}), Vec::new());
-    for (pipeline, report) in reports.map_err(diagnostic)? {
-        match report {
-            Ok(report) => {
-                reply[&pipeline] = json!(report);
-                tracing::info!(pipeline, report = %reply[&pipeline], "{work}");
-            }
-            Err(error) => failures.push(error),
+/// Logs each pipeline's report, and gives them all, or else all the failures.
+pub fn logged<T: Serialize>(work: &str, reports: Reports<T>) -> Result<Vec<(String, T)>, Error> {
+    for (pipeline, report) in &reports {
+        if let Ok(report) = report {
+            tracing::info!(pipeline, report = %json!(report), "{work}");
         }
     }
-    let all =
-        failures.into_iter().reduce(|all, next| Error::new(all.remedy, format!("{all}; {next}")));
-    all.map_or(Ok(reply), |error| Err(diagnostic(error)))
+    all_or_failures(reports)
+}
+
+/// Each pipeline's report by its name.
+pub fn reply<T: Serialize>(work: &str, reports: Reports<T>) -> Result<Value, Error> {
+    Ok(logged(work, reports)?
+        .into_iter()
+        .map(|(pipeline, report)| (pipeline, json!(report)))
+        .collect())
 }

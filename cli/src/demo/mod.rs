@@ -43,7 +43,7 @@ pub async fn run(folder: &Path) -> Result<()> {
     say!("compact  {}", describe_maintenance(pipeline.maintain(Deadline::NONE).await?));
 
     let status = pipeline.status().await?;
-    say!("\n{}", status::render(&status));
+    say!("\n{}", status::render(&status, &deployment.config_hash));
     let (Some(table), Catalog::Local { database, .. }) = (status.main, config.catalog) else {
         unreachable!("the demo has made a local table")
     };

@@ -1,121 +1,63 @@
 //! A Kafka consumer of one topic.
 
+mod cluster;
+mod events;
 mod message;
+mod survey;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use frazil_config::{Config, Kafka};
-use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, ConsumerContext};
+use anyhow::{Context, Result, anyhow, bail};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
+use rdkafka::{Offset, TopicPartitionList};
 
+pub use self::cluster::{Cluster, check_properties};
+use self::events::Events;
 pub use self::message::push;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// `[kafka.properties]` may change these.
-const DEFAULTS: [(&str, &str); 4] = [
-    ("client.id", "frazil"),
-    // A killed process's partitions move on after this long.
-    ("session.timeout.ms", "10000"),
-    ("heartbeat.interval.ms", "1000"),
-    ("fetch.queue.backoff.ms", "2"),
-];
-
-/// The guarantees rest on these.
-const FIXED: [(&str, &str); 7] = [
-    ("isolation.level", "read_committed"),
-    ("enable.auto.commit", "false"),
-    ("enable.auto.offset.store", "false"),
-    ("enable.partition.eof", "true"),
-    // A silent jump would pass off deleted offsets as read.
-    ("auto.offset.reset", "error"),
-    ("group.protocol", "classic"),
-    ("partition.assignment.strategy", "roundrobin"),
-];
-
-pub fn settings(config: &Config) -> Result<&Kafka> {
-    config
-        .kafka
-        .as_ref()
-        .context("this command reads Kafka, so the config needs [kafka] with `bootstrap_servers`")
-}
-
-/// Leaves each assignment for the reader to make, once it knows where to start.
-#[derive(Default)]
-struct Events {
-    rebalanced: AtomicBool,
-    assignment: Mutex<Option<Vec<i32>>>,
-    closing: AtomicBool,
-    last_error: Mutex<String>,
-}
-
-impl ClientContext for Events {
-    fn error(&self, error: KafkaError, reason: &str) {
-        if !matches!(error, KafkaError::PartitionEOF(_)) && !reason.contains("brokers are down") {
-            *self.last_error.lock().expect("not poisoned") = reason.into();
-        }
-    }
-}
-
-impl ConsumerContext for Events {
-    fn rebalance(
-        &self,
-        consumer: &BaseConsumer<Self>,
-        event: RDKafkaRespErr,
-        list: &mut TopicPartitionList,
-    ) {
-        let assigned = event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS
-            && !self.closing.load(Ordering::Relaxed);
-        *self.assignment.lock().expect("not poisoned") =
-            assigned.then(|| list.elements().iter().map(|element| element.partition()).collect());
-        self.rebalanced.store(true, Ordering::Relaxed);
-        if !assigned {
-            _ = consumer.unassign();
-        }
-    }
-}
-
 pub struct Topic {
     consumer: BaseConsumer<Events>,
-    config: ClientConfig,
+    cluster: Cluster,
     name: String,
-    servers: String,
+    group: String,
 }
 
 impl Topic {
-    pub fn connect(kafka: &Kafka, name: &str, group: &str) -> Result<Self> {
-        let mut config = ClientConfig::new();
-        config.extend(
-            DEFAULTS.into_iter().chain(FIXED).map(|(key, value)| (key.into(), value.into())),
-        );
-        config.set("bootstrap.servers", &kafka.bootstrap_servers).set("group.id", group);
-        for (key, value) in &kafka.properties {
-            if key == "group.id" || FIXED.iter().any(|(fixed, _)| fixed == key) {
-                bail!("[kafka.properties] cannot set `{key}`, which Frazil sets itself");
-            }
-            config.set(key, value);
+    pub fn connect(cluster: &Cluster, name: &str, group: &str) -> Result<Self> {
+        let events = Events { iam: cluster.iam.clone(), ..Events::default() };
+        let consumer = cluster.config.clone().set("group.id", group).create_with_context(events);
+        let consumer = consumer.map_err(|error| match error {
+            // The error's own text would show the value, which may be a password.
+            KafkaError::ClientConfig(_, why, key, _) => anyhow!("Kafka setting `{key}`: {why}"),
+            other => other.into(),
+        })?;
+        let topic =
+            Self { consumer, cluster: cluster.clone(), name: name.into(), group: group.into() };
+        // No request goes out without a token, and one is asked for only during a poll.
+        while cluster.iam.is_some() && topic.consumer.context().logged_in.get().is_none() {
+            topic.poll(Duration::from_millis(1));
         }
-        let consumer =
-            config.create_with_context(Events::default()).map_err(|error| match error {
-                // The error's own text would show the value, which may be a password.
-                KafkaError::ClientConfig(_, why, key, _) => {
-                    anyhow::anyhow!("[kafka.properties] `{key}`: {why}")
-                }
-                other => other.into(),
-            })?;
-        Ok(Self { consumer, config, name: name.into(), servers: kafka.bootstrap_servers.clone() })
+        topic
+            .consumer
+            .context()
+            .logged_in
+            .get()
+            .cloned()
+            .transpose()
+            .map_err(anyhow::Error::msg)?;
+        Ok(topic)
     }
 
     fn explained<T>(&self, result: KafkaResult<T>) -> Result<T> {
-        result.map_err(|error| anyhow::anyhow!("topic {} on {}: {error}", self.name, self.servers))
+        result.map_err(|error| anyhow!("topic {} on {}: {error}", self.name, self.cluster.servers))
     }
 
     /// The reason behind the last error that `poll` gave.
@@ -125,14 +67,15 @@ impl Topic {
 
     pub fn partitions(&self) -> Result<Vec<i32>> {
         let metadata = self.consumer.fetch_metadata(Some(&self.name), REQUEST_TIMEOUT);
-        if metadata.is_err() && self.poll(Duration::ZERO).is_some() {
-            bail!("cannot reach Kafka at {}: {}", self.servers, self.last_error());
+        // The first event may be a mere log line.
+        if metadata.is_err() && self.poll(Duration::from_millis(100)).is_some() {
+            bail!("cannot reach Kafka at {}: {}", self.cluster.servers, self.last_error());
         }
         let metadata = self.explained(metadata)?;
         let topic = metadata.topics().first().context("Kafka gave no metadata")?;
         match topic.error() {
             Some(RDKafkaRespErr::RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART) => {
-                bail!("the topic {} does not exist on {}", self.name, self.servers)
+                bail!("the topic {} does not exist on {}", self.name, self.cluster.servers)
             }
             Some(error) => self.explained(Err(KafkaError::MetadataFetch(error.into())))?,
             None => {}
@@ -181,14 +124,6 @@ impl Topic {
             .map(extent)
             .collect::<Option<_>>()
             .context("Kafka gave no offsets for a partition")
-    }
-
-    /// Counts open transactions too, whose records Lambda's poller may have delivered.
-    pub fn is_shorter_than(&self, partition: i32, end: i64) -> Result<bool> {
-        let mut config = self.config.clone();
-        let all: BaseConsumer =
-            config.set("isolation.level", "read_uncommitted").remove("group.id").create()?;
-        Ok(self.explained(all.fetch_watermarks(&self.name, partition, REQUEST_TIMEOUT))?.1 < end)
     }
 
     /// The next offset to be read, which moves past transaction markers too.

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use frazil_config::{Config, Kafka};
+use frazil_config::Config;
 use frazil_ledger::Cause;
 use frazil_pipeline::{Deadline, Deployment, Error, Pipeline, Remedy};
 use futures::future::join_all;
@@ -20,9 +20,10 @@ use tokio::time::{Instant, sleep};
 use self::bounds::Position;
 use self::progress::Tally;
 use self::reader::Reader;
+use crate::Selection;
 use crate::invoke::describe_ingest;
+use crate::kafka::Cluster;
 use crate::text::say;
-use crate::{Selection, kafka};
 
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(600);
 /// A run that has an end gives up on a failing service after this long. Any other never does.
@@ -61,7 +62,7 @@ struct Job {
 }
 
 pub async fn run(config: &Config, deployment: &Deployment, options: Options) -> Result<()> {
-    let kafka = kafka::settings(config)?;
+    let cluster = Cluster::find(config, &deployment.services).await?;
     let pipelines = match options.from {
         Some(_) => vec![options.selection.one(deployment)?],
         None => deployment.select(options.selection.name())?,
@@ -80,7 +81,7 @@ pub async fn run(config: &Config, deployment: &Deployment, options: Options) -> 
     let jobs: Vec<_> = pipelines.into_iter().map(job).collect();
     let line = progress::Line::start(jobs.iter().map(|job| job.tally.clone()).collect());
     let outcomes =
-        join_all(jobs.iter().map(|job| job.clone().run(kafka.clone(), jobs.len() > 1))).await;
+        join_all(jobs.iter().map(|job| job.clone().run(cluster.clone(), jobs.len() > 1))).await;
     drop(line);
 
     let mut failures = Vec::new();
@@ -115,17 +116,21 @@ impl Job {
         self.stopping.load(Ordering::Relaxed)
     }
 
-    async fn run(self: Arc<Self>, kafka: Kafka, has_company: bool) -> Result<()> {
-        let outcome = self.clone().work(kafka).await;
+    async fn run(self: Arc<Self>, cluster: Cluster, has_company: bool) -> Result<()> {
+        let outcome = self.clone().work(cluster).await;
         if let (Err(error), true) = (&outcome, has_company) {
             tracing::error!("{error:#}; the other pipelines go on");
         }
         outcome
     }
 
-    async fn work(self: Arc<Self>, kafka: Kafka) -> Result<()> {
+    async fn work(self: Arc<Self>, cluster: Cluster) -> Result<()> {
         // This also lifts a stop whose cause has been mended.
         self.commit().await?;
+        if self.pipeline.config.reading.paused && self.options.from.is_none() {
+            tracing::warn!("{} is paused, so its topic is not read", self.pipeline.config.name);
+            return Ok(());
+        }
         let mut timers = tokio::task::JoinSet::new();
         timers.spawn(self.clone().commit_regularly());
         if !self.options.has_end() {
@@ -133,7 +138,7 @@ impl Job {
         }
         let (job, runtime) = (self.clone(), tokio::runtime::Handle::current());
         let read =
-            tokio::task::spawn_blocking(move || Reader::start(&job, &kafka, runtime)?.read())
+            tokio::task::spawn_blocking(move || Reader::start(&job, &cluster, runtime)?.read())
                 .await?;
         timers.shutdown().await;
 
@@ -154,7 +159,7 @@ impl Job {
     /// A commit that cannot succeed stops ingest, which then ends the run with the reason.
     async fn commit_regularly(self: Arc<Self>) {
         loop {
-            sleep(self.pipeline.config.commit_interval).await;
+            sleep(self.pipeline.config.reading.commit_interval).await;
             self.commit().await.unwrap_or_else(|error| tracing::warn!("{error}"));
         }
     }

@@ -1,19 +1,58 @@
 //! Appends pending results to their tables, on a schedule.
 
 use std::process::ExitCode;
+use std::time::Duration;
 
-use frazil_functions::{Schedule, deadline, reply, run};
+use frazil_functions::metrics::now_in_milliseconds;
+use frazil_functions::{Function, Schedule, deadline, diagnostic, reply, run};
+use frazil_pipeline::commit::{CommitReport, Vitals};
+use frazil_pipeline::{Deadline, Pipeline, Result};
+use futures::future::join_all;
 use lambda_runtime::{LambdaEvent, service_fn};
+use serde_json::Value;
+
+async fn commit(
+    function: &Function,
+    pipeline: &Pipeline,
+    length: Duration,
+    deadline: Deadline,
+) -> (String, Result<CommitReport>) {
+    let mut vitals = Vitals::default();
+    let outcome = pipeline.commit_repeatedly(length, deadline, &mut vitals).await;
+    let seconds = |milliseconds: i64| milliseconds.max(0) as u64 / 1000;
+    function.measure(
+        &pipeline.config.name,
+        &[
+            ("CommitHeartbeat", Some(outcome.is_ok().into())),
+            ("CommittedRows", Some(vitals.report.rows)),
+            ("OldestPendingSeconds", vitals.longest_wait.map(seconds)),
+            ("Stopped", vitals.stopped.map(u64::from)),
+            ("Paused", Some(pipeline.config.reading.paused.into())),
+            ("LargestHole", vitals.largest_hole),
+            (
+                "WatermarkAgeSeconds",
+                vitals.watermark.map(|time| seconds(now_in_milliseconds().saturating_sub(time))),
+            ),
+        ],
+    );
+    (pipeline.config.name.clone(), outcome.map(|()| vitals.report))
+}
+
+async fn handle(function: &Function, schedule: Schedule, deadline: Deadline) -> Result<Value> {
+    let pipelines = function.deployment.select(schedule.pipeline.as_deref())?;
+    let length = Duration::from_secs(schedule.repeat_for_seconds.min(3600));
+    let commits =
+        join_all(pipelines.iter().map(|pipeline| commit(function, pipeline, length, deadline)));
+    reply("committed", tokio::join!(commits, function.announce(&pipelines)).0)
+}
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    run(async |deployment| {
+    run("commit", async |function| {
         let handler = |event: LambdaEvent<Option<Schedule>>| async move {
-            let pipeline = event.payload.and_then(|schedule| schedule.pipeline);
-            reply(
-                "committed",
-                deployment.commit(pipeline.as_deref(), deadline(&event.context)).await,
-            )
+            handle(function, event.payload.unwrap_or_default(), deadline(&event.context))
+                .await
+                .map_err(diagnostic)
         };
         lambda_runtime::run(service_fn(handler)).await
     })

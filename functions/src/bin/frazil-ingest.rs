@@ -4,9 +4,9 @@ use std::process::ExitCode;
 use std::sync::Mutex;
 
 use bytes::Bytes;
-use frazil_functions::{deadline, diagnostic, run};
+use frazil_functions::{Function, deadline, diagnostic, logged, run};
 use frazil_pipeline::ingest::Ingested;
-use frazil_pipeline::{Deadline, Deployment, Result, event};
+use frazil_pipeline::{Deadline, Result, event};
 use lambda_runtime::{LambdaEvent, LambdaInvocation, Runtime, service_fn};
 use tower::util::MapRequestLayer;
 
@@ -25,26 +25,30 @@ fn set_event_aside(mut invocation: LambdaInvocation) -> LambdaInvocation {
     invocation
 }
 
-async fn ingest(deployment: &Deployment, deadline: Deadline) -> Result<Ingested> {
+async fn ingest(function: &Function, deadline: Deadline) -> Result<Ingested> {
     let batches = event::parse(&swap_event(Bytes::new()))?;
-    let counts = deployment.ingest(&batches, deadline).await?;
-    let Ingested { rows, rescued, dead_letters, duplicates } = counts;
-    tracing::info!(
-        topic = batches.first().map(|batch| &batch.topic),
-        rows,
-        rescued,
-        dead_letters,
-        duplicates,
-        "ingested"
-    );
-    Ok(counts)
+    let reports = function.deployment.ingest_each(&batches, deadline).await?;
+    for (pipeline, report) in &reports {
+        if let Ok(Ingested { rows, rescued, dead_letters, .. }) = *report {
+            let counts = [
+                ("IngestedRows", Some(rows)),
+                ("RescuedRows", Some(rescued)),
+                ("DeadLetters", Some(dead_letters)),
+            ];
+            function.measure(pipeline, &counts);
+        }
+    }
+    for batch in &batches {
+        function.announce(&function.deployment.reading(&batch.topic)?).await;
+    }
+    Ok(logged("ingested", reports)?.into_iter().map(|(_, counts)| counts).sum())
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> ExitCode {
-    run(async |deployment| {
+    run("ingest", async |function| {
         let handler = |event: LambdaEvent<()>| async move {
-            ingest(deployment, deadline(&event.context)).await.map_err(diagnostic)
+            ingest(function, deadline(&event.context)).await.map_err(diagnostic)
         };
         Runtime::new(service_fn(handler)).layer(MapRequestLayer::new(set_event_aside)).run().await
     })

@@ -5,8 +5,9 @@ use iceberg::spec::{
 };
 use toml::de::DeTable;
 
+use crate::CatalogTraits;
 use crate::problem::nearest;
-use crate::section::{Section, expected};
+use crate::section::Section;
 
 const MAX_DEPTH: usize = 16;
 
@@ -56,18 +57,37 @@ const PRIMITIVES: &[(&str, PrimitiveType)] = &[
     ("binary", PrimitiveType::Binary),
 ];
 
-pub(crate) fn read(section: &mut Section) -> Vec<NestedFieldRef> {
+pub(crate) fn read(section: &mut Section, catalog: CatalogTraits) -> Vec<NestedFieldRef> {
+    let meaning = "[Types](configuration.md#types) by column. Other columns are [inferred](data.md#inference).";
     let mut fields = Vec::new();
-    if let Some(value) = section.value("columns") {
-        match value.get_ref().as_table() {
-            Some(table) => read_table(section, table, &[], &mut fields),
-            None => {
-                let wanted = expected("a table such as { fare = \"decimal(10,2)\" }", value);
-                section.problems.add(value.span().start, format!("`columns`: {wanted}"));
-            }
-        }
+    if let Some(table) = section.key("columns", meaning).table("{ fare = \"decimal(10,2)\" }") {
+        read_table(section, table, &[], &mut fields);
     }
-    fields
+    if catalog.lower_case_columns {
+        fields.iter().map(|field| in_lower_case(field)).collect()
+    } else {
+        fields
+    }
+}
+
+fn in_lower_case(field: &NestedField) -> NestedFieldRef {
+    let field_type = match &*field.field_type {
+        Type::Struct(inner) => {
+            StructType::new(inner.fields().iter().map(|field| in_lower_case(field)).collect())
+                .into()
+        }
+        Type::List(list) => ListType::new(in_lower_case(&list.element_field)).into(),
+        Type::Map(map) => {
+            MapType::new(map.key_field.clone(), in_lower_case(&map.value_field)).into()
+        }
+        other => other.clone(),
+    };
+    NestedField {
+        name: field.name.to_lowercase(),
+        field_type: Box::new(field_type),
+        ..field.clone()
+    }
+    .into()
 }
 
 fn read_table(
@@ -82,7 +102,7 @@ fn read_table(
         let path = match split_path(name.get_ref()) {
             Ok(path) => [parent, &path].concat(),
             Err(why) => {
-                section.problems.add(name.span().start, format!("`columns`: {why}"));
+                section.context.problems.add(name.span().start, format!("`columns`: {why}"));
                 continue;
             }
         };
@@ -90,7 +110,7 @@ fn read_table(
             read_table(section, inner, &path, fields);
             continue;
         }
-        section.convert_text(&path.join("."), value, |text| {
+        section.context.convert_text(&path.join("."), value, |text| {
             if RESERVED_NAMES.iter().any(|name| name.eq_ignore_ascii_case(&path[0])) {
                 return Err(
                     "the name is reserved; a record's value of that name goes to `_rescued`".into(),

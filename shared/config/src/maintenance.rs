@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::CatalogTraits;
 use crate::columns::column_name;
 use crate::section::Section;
 
@@ -23,20 +24,44 @@ pub struct Maintenance {
 }
 
 impl Maintenance {
-    pub(crate) fn read(section: &mut Section) -> Self {
-        if section.has("retain_by") {
-            section.require("retain", "90d");
-        }
+    pub(crate) fn read(section: &mut Section, catalog: CatalogTraits) -> Self {
+        let (own, own_only) =
+            (!catalog.maintains_tables, "a catalog that leaves maintenance to Frazil");
+        let has_retain_by = section.has("retain_by");
         Self {
-            target_file_size: section.size("target_file_size", 1 << 20..=4 << 30),
-            sort_by: section.list_as("sort_by", column_name),
-            bloom_filter: section.list_as("bloom_filter", column_name).unwrap_or_default(),
-            keep_snapshots_for: section.duration("keep_snapshots_for", HOUR..=CENTURY),
+            target_file_size: section
+                .key("target_file_size", "The size that compaction aims for.")
+                .only_with(own, own_only)
+                .otherwise("the table's, or `128MiB`")
+                .size(1 << 20..=4 << 30),
+            sort_by: section
+                .key("sort_by", "The columns that compaction sorts by: ascending, nulls first. `[]` clears the order.")
+                .otherwise("the table's order")
+                .list_as(column_name),
+            bloom_filter: section
+                .key("bloom_filter", "Columns that get Parquet bloom filters.")
+                .list_as(column_name)
+                .unwrap_or_default(),
+            keep_snapshots_for: section
+                .key("keep_snapshots_for", "The age at which snapshots expire.")
+                .only_with(own, own_only)
+                .otherwise("the table's, or `1d`")
+                .duration(HOUR..=CENTURY),
             max_snapshots: section
-                .integer("max_snapshots", 1..=1_000_000)
-                .map(|count| count as usize),
-            retain: section.duration("retain", 24 * HOUR..=CENTURY),
-            retain_by: section.text_as("retain_by", column_name),
+                .key("max_snapshots", "How many snapshots the main branch keeps.")
+                .otherwise("500; no limit if an age is set")
+                .integer(1..=1_000_000),
+            retain: section
+                .key("retain", "The age at which rows are dropped.")
+                .only_with(own, own_only)
+                .otherwise("for ever")
+                .required_if(has_retain_by, "90d")
+                .duration(24 * HOUR..=CENTURY),
+            retain_by: section
+                .key("retain_by", "The date or timestamp column that gives a row's age. Needs `retain`.")
+                .only_with(own, own_only)
+                .otherwise("`_kafka_timestamp`")
+                .text_as(column_name),
         }
     }
 }

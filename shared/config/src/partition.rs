@@ -21,7 +21,8 @@ impl PartitionTerm {
         declared: &[NestedFieldRef],
     ) -> Option<Vec<Self>> {
         let mut earlier: Vec<Self> = Vec::new();
-        section.list_as("partition_by", |text| {
+        let meaning = "[Partition terms](configuration.md#partition-terms). `[]` means unpartitioned. Unset, it leaves an existing table's partitioning alone.";
+        section.key("partition_by", meaning).otherwise("`day(_kafka_timestamp)`").list_as(|text| {
             let term: Self = text.parse()?;
             if let Some(other) = earlier.iter().find(|other| other.repeats(&term)) {
                 return Err(format!("{term} repeats {other}"));

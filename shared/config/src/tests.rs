@@ -24,7 +24,7 @@ fn a_topic_and_a_table_are_enough_and_all_is_local() {
     assert_eq!(config.ledger, Ledger::Sqlite { database: "/etc/frazil-data/ledger.db".into() });
     assert_eq!(config.pipelines[0].name, "ns.t");
     assert_eq!(config.pipelines[0].dead_letter_table(), "ns.t_dead_letters");
-    assert_eq!(config.pipelines[0].start, Start::Earliest);
+    assert_eq!(config.pipelines[0].reading.start, Start::Earliest);
 }
 
 #[test]
@@ -37,7 +37,7 @@ topic = "a b"
 tabel = "ns.t"
 partition_by = ["dya(ts)", "day(fare)"]
 columns = { fare = "double", tip = "decmal(3,1)" }
-format = "avro"
+format = "xml"
 batch_window = 5
 "#;
     assert_eq!(
@@ -50,7 +50,7 @@ batch_window = 5
             "frazil.toml:7: `partition_by`: `dya` is not one of: identity, year, month, day, hour, bucket, truncate, void",
             "frazil.toml:7: `partition_by`: day(fare) cannot be applied to a column of type double",
             "frazil.toml:8: `tip`: unknown type `decmal`; the nearest is `decimal`",
-            "frazil.toml:9: `format`: this release does not support \"avro\", only: json",
+            "frazil.toml:9: `format`: \"xml\" is not one of: json",
             "frazil.toml:10: `batch_window`: expected text in quotes, with a unit if it is an amount, such as \"10s\" or \"16MiB\"",
         ]
     );
@@ -117,7 +117,10 @@ fn partition_terms_are_read_in_each_common_spelling() {
 fn a_start_time_needs_a_zone_but_no_quotes() {
     let expected = Start::At("2026-03-01T06:00:00Z".parse().unwrap());
     for start in ["2026-03-01T08:00:00+02:00", "\"2026-03-01 06:00:00Z\""] {
-        assert_eq!(parse(&format!("{MINIMAL}start = {start}")).pipelines[0].start, expected);
+        assert_eq!(
+            parse(&format!("{MINIMAL}start = {start}")).pipelines[0].reading.start,
+            expected
+        );
     }
     assert!(
         problems(&format!("{MINIMAL}start = 2026-03-01T08:00:00"))[0].contains("with its zone")
@@ -137,4 +140,51 @@ fn columns_that_no_table_could_have_are_refused() {
             "frazil.toml:5: `partition_by`: truncate(1000, d) is wider than decimal(2, 0)",
         ]
     );
+}
+
+#[test]
+fn the_reference_page_is_what_the_parser_says() {
+    let page = include_str!("../../../docs/settings.md");
+    assert!(page == reference_page(), "run `frazil schema --markdown > docs/settings.md`");
+}
+
+#[test]
+fn secrets_are_references_and_a_literal_one_is_refused_unechoed() {
+    let arn = "arn:aws:secretsmanager:eu-west-1:1:secret:k-AbC";
+    let kafka = "[kafka]\nbootstrap_servers = 'a:1, b:2'\nauth = 'SCRAM-SHA-512'\nusername = 'u'";
+    let config = parse(&format!("{kafka}\npassword_secret = '{arn}#pw'\n{MINIMAL}")).kafka.unwrap();
+    let place = SecretPlace::SecretsManager { arn: arn.into() };
+    assert_eq!(config.password, Some(Secret { place, member: Some("pw".into()) }));
+    assert_eq!((config.tls, config.bootstrap_servers), (true, vec!["a:1".into(), "b:2".into()]));
+
+    for line in
+        ["password = 'hunter 2'", "password_env = 'hunter 2'", "password_secret = 'hunter 2'"]
+    {
+        let found = problems(&format!("{kafka}\n{line}\n{MINIMAL}")).join("\n");
+        assert!(found.contains(":5: `password") && !found.contains("hunter"), "{found}");
+    }
+}
+
+#[test]
+fn a_key_without_a_use_is_refused() {
+    let bucket =
+        "[catalog]\ntype = 's3tables'\nwarehouse = 'arn:aws:s3tables:eu-west-1:1:bucket/b'";
+    assert_eq!(
+        problems(&format!("{bucket}\ntoken_env = 'T'\n{MINIMAL}retain = '9d'")),
+        [
+            "frazil.toml:4: `token_env` has a use only with `type = \"rest\"`",
+            "frazil.toml:8: `retain` has a use only with a catalog that leaves maintenance to Frazil",
+        ]
+    );
+}
+
+#[test]
+fn freshness_sets_the_window_and_the_commits() {
+    for (setting, window, period) in
+        [("", 20, 60), ("freshness = '10s'", 2, 5), ("freshness = '30m'", 300, 900)]
+    {
+        let reading = parse(&format!("{MINIMAL}{setting}")).pipelines.remove(0).reading;
+        assert_eq!((reading.mapping_window(), reading.commit_period().as_secs()), (window, period));
+        assert!(reading.batch_window + reading.commit_interval < reading.freshness);
+    }
 }

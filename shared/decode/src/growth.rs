@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use iceberg::spec::{NestedFieldRef, Transform, Type};
+use iceberg::spec::{NestedField, NestedFieldRef, Transform, Type};
 
 use crate::Layout;
 
@@ -74,6 +74,16 @@ impl<'a> Growth<'a> {
             && depth <= MAX_DEPTH
             && (self.room > 0 || self.awaited_at(&full_name).next().is_some());
         (usable && self.taken.insert(folded(&full_name))).then_some(full_name)
+    }
+
+    /// A new column under a name that has been claimed.
+    pub fn field(&self, name: &str, of: Type) -> NestedFieldRef {
+        NestedField::optional(
+            0,
+            if self.layout.lower_case { name.to_lowercase() } else { name.into() },
+            of,
+        )
+        .into()
     }
 
     /// The transforms that await this column, and `None` for each that awaits one inside it.

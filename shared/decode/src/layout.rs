@@ -20,6 +20,8 @@ pub struct Layout {
     /// No columns are inferred past this many leaves.
     pub max_columns: usize,
     pub tolerance: Tolerance,
+    /// Whether new columns are named in lower case.
+    pub lower_case: bool,
 }
 
 /// Which values may be rescued. A record with any other is rejected.

@@ -122,3 +122,12 @@ pub struct Upkeep {
     pub ran_at: i64,
     pub swept_at: i64,
 }
+
+/// The release and the config that a function last started with.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Release {
+    pub version: String,
+    pub config_hash: String,
+    /// In milliseconds since the epoch.
+    pub since: i64,
+}

@@ -122,6 +122,21 @@ impl Ledger {
         self.swap(self.control_key("upkeep"), expected, version, upkeep).await
     }
 
+    pub async fn release(&self, function: &str) -> Result<Option<Versioned<Release>>> {
+        self.get(self.control_key(&format!("function/{function}"))).await
+    }
+
+    pub async fn swap_release(
+        &self,
+        function: &str,
+        expected: Option<u64>,
+        version: u64,
+        release: &Release,
+    ) -> Result<bool> {
+        self.swap(self.control_key(&format!("function/{function}")), expected, version, release)
+            .await
+    }
+
     async fn get<T: DeserializeOwned>(&self, key: Key) -> Result<Option<Versioned<T>>> {
         self.store.get(&[key]).await?.pop().flatten().as_ref().map(versioned).transpose()
     }

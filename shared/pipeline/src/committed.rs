@@ -74,6 +74,23 @@ impl Committed {
         self.head.as_ref().and_then(|head| head.generations.get(topic)).copied().unwrap_or(0)
     }
 
+    /// As it will be once these streams are recorded.
+    pub fn with(&self, streams: &BTreeMap<StreamId, Progress>) -> Self {
+        let mut next = self.clone();
+        next.streams.extend(streams.clone());
+        next
+    }
+
+    /// The streams of a topic's current generation, by partition.
+    pub fn partitions<'a>(&'a self, topic: &'a str) -> impl Iterator<Item = (i32, &'a Progress)> {
+        let generation = self.generation(topic);
+        let current = self
+            .streams
+            .iter()
+            .filter(move |(stream, _)| stream.source == topic && stream.generation == generation);
+        current.map(|(stream, progress)| (stream.partition, progress))
+    }
+
     /// What a stream's cursor starts as.
     pub fn first_cursor(&self, stream: &StreamId) -> Cursor {
         let progress = self.streams.get(stream).cloned().unwrap_or_default();

@@ -2,65 +2,66 @@
 
 use std::sync::Arc;
 
-use frazil_config::{self as config, nearest};
 use futures::future::join_all;
+use itertools::Itertools;
 
 use crate::batch::Batch;
 use crate::commit::CommitReport;
 use crate::ingest::Ingested;
 use crate::maintenance::MaintenanceReport;
-use crate::{Deadline, Error, Pipeline, Result};
+use crate::{Deadline, Error, Pipeline, Result, Services};
 
 /// Each pipeline's name and how it fared. One that fails holds up no other.
 pub type Reports<T> = Vec<(String, Result<T>)>;
 
+/// The failures become one, with the remedy of the first.
+pub fn all_or_failures<T>(reports: Reports<T>) -> Result<Vec<(String, T)>> {
+    let (done, failures): (Vec<_>, Vec<Error>) =
+        reports.into_iter().map(|(name, report)| Ok((name, report?))).partition_result();
+    let all =
+        failures.into_iter().reduce(|all, next| Error::new(all.remedy, format!("{all}; {next}")));
+    all.map_or(Ok(done), Err)
+}
+
 pub struct Deployment {
     pub pipelines: Vec<Arc<Pipeline>>,
+    pub services: Arc<Services>,
+    pub config_hash: String,
 }
 
 impl Deployment {
     /// The pipeline with this name, or all of them.
     pub fn select(&self, name: Option<&str>) -> Result<Vec<Arc<Pipeline>>> {
-        let Some(name) = name else { return Ok(self.pipelines.clone()) };
-        self.matching("is named", name, |pipeline| &pipeline.name, str::eq_ignore_ascii_case)
+        let found = frazil_config::select(&self.pipelines, |pipeline| &pipeline.config, name);
+        Ok(found.map_err(Error::configure)?.into_iter().cloned().collect())
     }
 
     pub fn reading(&self, topic: &str) -> Result<Vec<Arc<Pipeline>>> {
-        self.matching("reads the topic", topic, |pipeline| &pipeline.topic, str::eq)
-    }
-
-    fn matching(
-        &self,
-        relation: &str,
-        wanted: &str,
-        key: fn(&config::Pipeline) -> &str,
-        same: fn(&str, &str) -> bool,
-    ) -> Result<Vec<Arc<Pipeline>>> {
-        let found: Vec<_> = self
-            .pipelines
-            .iter()
-            .filter(|pipeline| same(key(&pipeline.config), wanted))
-            .cloned()
-            .collect();
-        if found.is_empty() {
-            let hint = nearest(wanted, self.pipelines.iter().map(|pipeline| key(&pipeline.config)))
-                .unwrap_or_default();
-            return Err(Error::configure(format!(
-                "no pipeline {relation} {wanted:?}; the nearest is {hint:?}"
-            )));
-        }
-        Ok(found)
+        let found =
+            frazil_config::reading_topic(&self.pipelines, |pipeline| &pipeline.config, topic);
+        Ok(found.map_err(Error::configure)?.into_iter().cloned().collect())
     }
 
     /// One ingest invocation: gives each batch to every pipeline that reads its topic.
-    pub async fn ingest(&self, batches: &[Batch], deadline: Deadline) -> Result<Ingested> {
-        let mut total = Ingested::default();
+    pub async fn ingest_each(
+        &self,
+        batches: &[Batch],
+        deadline: Deadline,
+    ) -> Result<Reports<Ingested>> {
+        let mut reports = Vec::new();
         for batch in batches {
             for pipeline in self.reading(&batch.topic)? {
-                total += pipeline.ingest(batch, deadline).await?.counts;
+                let counts = pipeline.ingest(batch, deadline).await.map(|receipt| receipt.counts);
+                reports.push((pipeline.config.name.clone(), counts));
             }
         }
-        Ok(total)
+        Ok(reports)
+    }
+
+    /// The same, added up.
+    pub async fn ingest(&self, batches: &[Batch], deadline: Deadline) -> Result<Ingested> {
+        let reports = all_or_failures(self.ingest_each(batches, deadline).await?)?;
+        Ok(reports.into_iter().map(|(_, counts)| counts).sum())
     }
 
     /// One commit invocation, for the named pipeline or for all.

@@ -16,7 +16,10 @@ pub mod ingest;
 pub mod lines;
 pub mod maintenance;
 pub mod recovery;
+mod release;
+mod services;
 pub mod status;
+mod watermark;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
@@ -26,10 +29,11 @@ use frazil_ledger::{Ledger, Progress};
 use frazil_table::{Lake, Table};
 
 use committed::Committed;
-pub use connect::connect_aws;
 pub use deadline::Deadline;
-pub use deployment::{Deployment, Reports};
+pub use deployment::{Deployment, Reports, all_or_failures};
 pub use error::{Error, Remedy, Result};
+pub use release::{FUNCTIONS, VERSION};
+pub use services::{Services, connect_aws};
 
 /// One topic and its table. Any number of these may work on the same table at once.
 pub struct Pipeline {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use arrow_array::cast::AsArray;
-use frazil_ledger::{Progress, Spans, Stop, StreamId, WriteResult};
+use frazil_ledger::{Progress, Release, Spans, Stop, StreamId, WriteResult};
 use frazil_table::Table;
 use frazil_table::manifest::{Content, Entry, Manifests};
 use frazil_table::parquet::FileReader;
@@ -36,7 +36,11 @@ pub struct Status {
     pub last_commit: Option<i64>,
     /// The newest Kafka timestamp in the table.
     pub newest_record: Option<i64>,
+    pub watermark: Option<i64>,
     pub last_maintenance: Option<i64>,
+    pub paused: bool,
+    /// By function, for those that have run.
+    pub functions: BTreeMap<&'static str, Release>,
     /// `None` until the table exists.
     pub main: Option<TableStatus>,
     pub dead_letters: Option<TableStatus>,
@@ -100,6 +104,8 @@ impl Pipeline {
             table: config.table.clone(),
             stop: self.ledger.control().await?.and_then(|control| control.value.stop),
             last_maintenance: self.ledger.upkeep().await?.map(|upkeep| upkeep.value.ran_at),
+            paused: config.reading.paused,
+            functions: self.releases().await?,
             ..Status::default()
         };
         if let Some(table) = self.load_table().await? {
@@ -107,6 +113,7 @@ impl Pipeline {
             pending
                 .retain(|result| result.table != table.uuid() || !is_covered(result, &committed));
             status.add_offsets(&self.taken_by(&table, &committed).await?, &committed);
+            status.watermark = crate::watermark::recorded(&table);
             let (health, live) = self.table_status(&table).await?;
             (status.main, status.rescued) =
                 (Some(health), self.rescued_status(&table, &live).await?);

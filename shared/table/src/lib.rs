@@ -8,6 +8,7 @@ pub mod catalog;
 pub mod deletes;
 mod error;
 mod host;
+pub mod http;
 pub mod manifest;
 pub mod parquet;
 pub mod partition;

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use frazil_config::{Kafka, Start};
+use frazil_config::Start;
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::ingest::Receipt;
 use frazil_pipeline::{Deadline, Error};
@@ -21,7 +21,7 @@ use tokio::task::JoinHandle;
 
 use super::bounds::{Position, resume_at};
 use super::{Job, PATIENCE};
-use crate::kafka::{self, Topic};
+use crate::kafka::{self, Cluster, Topic};
 
 const TICK: Duration = Duration::from_millis(50);
 /// Once a batch has this many records, the clock is read only once in as many.
@@ -56,9 +56,9 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn start(job: &'a Arc<Job>, kafka: &Kafka, runtime: Handle) -> Result<Self> {
+    pub fn start(job: &'a Arc<Job>, cluster: &Cluster, runtime: Handle) -> Result<Self> {
         let (config, options) = (&job.pipeline.config, &job.options);
-        let topic = Arc::new(Topic::connect(kafka, &config.topic, &config.consumer_group)?);
+        let topic = Arc::new(Topic::connect(cluster, &config.topic, &config.consumer_group())?);
         let mut partitions = topic.partitions()?;
         if !options.partition.is_empty() {
             ensure!(
@@ -90,7 +90,10 @@ impl<'a> Reader<'a> {
             return Ok(reader);
         }
         let taken = reader.taken()?;
-        if config.start == Start::Latest && taken.generation == 0 && taken.partitions.is_empty() {
+        if config.reading.start == Start::Latest
+            && taken.generation == 0
+            && taken.partitions.is_empty()
+        {
             // Recorded now, so that a restart does not skip what came in between.
             extents
                 .iter()
@@ -105,8 +108,8 @@ impl<'a> Reader<'a> {
         while !self.job.is_stopping() {
             self.fill()?;
             let config = &self.job.pipeline.config;
-            if self.batch.is_full(config.batch_size)
-                || self.batch_began.elapsed() >= config.batch_window
+            if self.batch.is_full(config.reading.batch_size)
+                || self.batch_began.elapsed() >= config.reading.batch_window
             {
                 self.dispatch()?;
             }
@@ -141,7 +144,7 @@ impl<'a> Reader<'a> {
                 None => break,
             }
             self.failing_since = None;
-            if self.batch.is_full(self.job.pipeline.config.batch_size)
+            if self.batch.is_full(self.job.pipeline.config.reading.batch_size)
                 || self.batch.record_count() < RECORDS_PER_TICK
             {
                 break;

@@ -36,7 +36,7 @@ impl Reader<'_> {
         extents: &BTreeMap<i32, Range<i64>>,
         taken: &Taken,
     ) -> Result<BTreeMap<i32, Range<i64>>> {
-        let (options, start) = (&self.job.options, self.job.pipeline.config.start);
+        let (options, start) = (&self.job.options, self.job.pipeline.config.reading.start);
         let mut starts = self.patiently(|| {
             options.from.unwrap_or(Position::Named(start)).resolve(&self.topic, extents)
         })?;
@@ -62,7 +62,7 @@ impl Reader<'_> {
         let (pipeline, generation, taken) =
             (&self.job.pipeline, taken.generation, taken.of(number));
         if let Some(end) = taken.spans.end().filter(|end| *end > extent.end)
-            && self.patiently(|| self.topic.is_shorter_than(number, end))?
+            && self.patiently(|| self.topic.uncommitted_extents(&[number]))?[&number].end < end
         {
             let evidence = format!(
                 "partition {number} ends at offset {}, but offset {} was taken",

@@ -82,10 +82,8 @@ impl ObjectShape {
         growth: &mut Growth,
     ) -> Vec<NestedFieldRef> {
         let field = |(name, shape): &(String, Shape)| {
-            Some(
-                NestedField::optional(0, name, shape.named_type(parent, name, depth, growth)?)
-                    .into(),
-            )
+            let of = shape.named_type(parent, name, depth, growth)?;
+            Some(growth.field(name, of))
         };
         self.members.iter().filter_map(field).collect()
     }

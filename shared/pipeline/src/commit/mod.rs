@@ -6,6 +6,7 @@
 mod files;
 mod outbox;
 mod select;
+mod vitals;
 mod watch;
 
 use frazil_ledger::{Cause, WriteResult, format};
@@ -19,9 +20,10 @@ use self::files::Prepared;
 pub(crate) use self::files::read_pending;
 use self::select::Selection;
 pub(crate) use self::select::is_covered;
+pub use self::vitals::Vitals;
 use crate::committed::{Committed, outbox_key};
 use crate::deadline::{Retries, check_not_stale, out_of_time, require_committed};
-use crate::{Deadline, Error, Pipeline, Remedy, Result};
+use crate::{Deadline, Error, Pipeline, Remedy, Result, watermark};
 
 /// The most results in one snapshot.
 const ROUND_RESULTS: usize = 4000;
@@ -35,10 +37,20 @@ pub struct CommitReport {
     pub dead_letters: u64,
 }
 
+impl std::ops::AddAssign for CommitReport {
+    fn add_assign(&mut self, other: Self) {
+        self.snapshots += other.snapshots;
+        self.results += other.results;
+        self.files += other.files;
+        self.rows += other.rows;
+        self.dead_letters += other.dead_letters;
+    }
+}
+
 struct Committer<'a> {
     pipeline: &'a Pipeline,
     manifests: Manifests,
-    report: CommitReport,
+    vitals: &'a mut Vitals,
     round_results: usize,
     last_round_results: usize,
     /// When the oldest result known to be still pending was written.
@@ -56,25 +68,30 @@ enum Round {
 impl Pipeline {
     /// Commits what is pending, in as many snapshots as it takes and the deadline allows.
     pub async fn commit(&self, deadline: Deadline) -> Result<CommitReport> {
+        let mut vitals = Vitals::default();
+        self.commit_observed(deadline, &mut vitals).await.map(|()| vitals.report)
+    }
+
+    /// Adds to `vitals` what it does and sees, even if it then fails.
+    pub async fn commit_observed(&self, deadline: Deadline, vitals: &mut Vitals) -> Result<()> {
         let mut committer = Committer {
             pipeline: self,
             manifests: Manifests::new(self.lake.storage.clone()),
-            report: CommitReport::default(),
+            vitals,
             round_results: ROUND_RESULTS,
             last_round_results: ROUND_RESULTS,
             oldest_pending: None,
             blocked: Vec::new(),
             saw_rollback: false,
         };
-        committer.drain_and_watch(deadline).await.map_err(|error| self.blame(error))?;
-        Ok(committer.report)
+        committer.drain_and_watch(deadline).await.map_err(|error| self.blame(error))
     }
 }
 
 impl Committer<'_> {
     async fn drain(&mut self, deadline: Deadline) -> Result<()> {
         let mut retries = Retries::new(&*self.pipeline.lake.host);
-        let mut second_opinion = false;
+        let (mut second_opinion, earlier_snapshots) = (false, self.vitals.report.snapshots);
         loop {
             // Half of the time, so that a round too large for it is followed by a smaller one.
             let allowed = if self.round_results > 1 { deadline.share(2) } else { deadline };
@@ -91,7 +108,7 @@ impl Committer<'_> {
                     self.round_results =
                         self.round_results.min(self.last_round_results).div_ceil(4);
                 }
-                None if self.report.snapshots > 0 => return Ok(()),
+                None if self.vitals.report.snapshots > earlier_snapshots => return Ok(()),
                 None => return Err(out_of_time()),
             }
         }
@@ -102,10 +119,12 @@ impl Committer<'_> {
         // In this order: a result that is gone from the ledger is then sure to be in the table.
         let pending = pipeline.ledger.pending(self.round_results).await?;
         self.oldest_pending = pending.results.first().map(|result| result.sequence);
+        self.vitals.see_pending(self.oldest_pending.map(|written| pipeline.now() - written));
         let Some(table) = check_same_table(pipeline.load_table().await?, &pending.results)? else {
             return Ok(Round::Drained);
         };
         let committed = Committed::read(&table)?;
+        self.vitals.see_streams(&pipeline.config, &committed);
         if pipeline.deliver_outbox(&table, &committed).await? {
             return Ok(Round::MoreToDo);
         }
@@ -134,6 +153,7 @@ impl Committer<'_> {
         let prepared = Prepared::make(&pipeline.lake, &table, &selection).await?;
         self.publish(table, committed, &selection, &prepared).await?;
         self.count(&selection, &prepared);
+        self.vitals.see_streams(&pipeline.config, &committed.with(&selection.streams));
         let results: Vec<_> = selection.taken.into_iter().map(|taken| taken.result).collect();
         pipeline.ledger.remove(&results).await?;
         if prepared.outbox.is_some()
@@ -158,6 +178,12 @@ impl Committer<'_> {
             let mut snapshot = NewSnapshot::new(lake, Operation::Append);
             let head = committed.next_head(&table, &snapshot, pipeline.now());
             snapshot.properties = Committed::properties(&head, &selection.streams);
+            watermark::record(
+                &pipeline.config,
+                &committed.with(&selection.streams),
+                &table,
+                &mut snapshot,
+            );
             let owed = prepared
                 .outbox
                 .iter()
@@ -182,12 +208,13 @@ impl Committer<'_> {
     }
 
     fn count(&mut self, selection: &Selection, prepared: &Prepared) {
-        let report = &mut self.report;
-        report.snapshots += 1;
-        report.results += selection.taken.len() as u64;
-        report.files += prepared.files.len() as u64;
-        report.rows += prepared.files.iter().map(|file| file.rows).sum::<u64>();
-        report.dead_letters += prepared.outbox.as_ref().map_or(0, |file| file.rows);
+        self.vitals.report += CommitReport {
+            snapshots: 1,
+            results: selection.taken.len() as u64,
+            files: prepared.files.len() as u64,
+            rows: prepared.files.iter().map(|file| file.rows).sum(),
+            dead_letters: prepared.outbox.as_ref().map_or(0, |file| file.rows),
+        };
     }
 
     /// A query may miss a result's predecessor once. A second one, begun after the result was seen,

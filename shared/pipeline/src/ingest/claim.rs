@@ -13,7 +13,7 @@ const MAX_HOLES: usize = 256;
 /// Transaction markers leave a tiny hole after many a batch, and each costs ledger bytes on
 /// every later write, so fewer of these are kept.
 const MAX_TINY_HOLES: usize = 32;
-const TINY_HOLE: i64 = 2;
+pub(crate) const TINY_HOLE: i64 = 2;
 
 pub(super) struct Stream<'a> {
     pub id: StreamId,

@@ -17,10 +17,12 @@ use frazil_table::catalog::Outcome;
 use serde::Serialize;
 
 use self::claim::Stream;
+pub(crate) use self::claim::TINY_HOLE;
 pub(crate) use self::files::write_pending;
 pub(crate) use self::rows::DEAD_LETTER_FORMAT;
 pub use self::rows::{RowWriter, Rows};
 pub(crate) use self::target::Target;
+pub use self::target::check_settings;
 use crate::batch::{Batch, PartitionRecords, Source};
 use crate::deadline::{check_not_stale, require_committed, retrying};
 use crate::{Deadline, Error, Pipeline, Remedy, Result};
@@ -41,6 +43,14 @@ impl std::ops::AddAssign for Ingested {
         self.rescued += other.rescued;
         self.dead_letters += other.dead_letters;
         self.duplicates += other.duplicates;
+    }
+}
+
+impl std::iter::Sum for Ingested {
+    fn sum<I: Iterator<Item = Self>>(counts: I) -> Self {
+        let mut total = Self::default();
+        counts.for_each(|counts| total += counts);
+        total
     }
 }
 

@@ -80,6 +80,7 @@ impl RowWriter {
                 .collect(),
             awaited: awaited.map(|term| (term.column.clone(), term.transform)).collect(),
             max_columns: config.max_columns,
+            lower_case: config.catalog.lower_case_columns,
             tolerance: match config.misfits {
                 _ if !has(columns::RESCUED) => Tolerance::Nothing,
                 Misfits::DeadLetter => Tolerance::FineDigits,

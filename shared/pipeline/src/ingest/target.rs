@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use frazil_config::PartitionTerm;
+use frazil_decode::NewField;
 use frazil_ledger::StreamId;
 use frazil_table::Table;
-use frazil_table::catalog::Outcome;
+use frazil_table::catalog::{NewTable, Outcome};
 use frazil_table::partition::Partitioner;
 use iceberg::spec::{NestedFieldRef, Transform};
 
@@ -54,18 +55,22 @@ impl Pipeline {
             Some(table) => table,
             None => self.reload_after(self.create_table(batch).await?).await?,
         };
-        table.check_writable()?;
-        let committed = Committed::read(&table)?;
-        check_adopted(&table, &committed)?;
-        if committed.head.is_none() {
-            self.check_no_earlier_dead_letters(&table).await?;
-        }
-        let missing =
-            evolve::missing_fields(table.schema(), &self.wanted_fields(&table, &committed))?;
+        let missing = self.check_table(&table).await?;
         if let Some(outcome) = evolve::alter(&self.lake, &table, missing, None).await? {
             table = self.reload_after(outcome).await?;
         }
         self.cache(table, control_version)
+    }
+
+    /// Refuses a table that this pipeline must not write to. Gives the columns that it lacks.
+    pub async fn check_table(&self, table: &Table) -> Result<Vec<NewField>> {
+        table.check_writable()?;
+        let committed = Committed::read(table)?;
+        check_adopted(table, &committed)?;
+        if committed.head.is_none() {
+            self.check_no_earlier_dead_letters(table).await?;
+        }
+        evolve::missing_fields(table.schema(), &self.wanted_fields(table, &committed))
     }
 
     /// Those of Frazil's columns that a table has are filled, and so must be of the right type.
@@ -116,20 +121,7 @@ impl Pipeline {
     }
 
     async fn create_table(&self, batch: &Batch) -> Result<Outcome> {
-        let by_day =
-            [PartitionTerm { transform: Transform::Day, column: columns::TIMESTAMP.into() }];
-        let terms = self.config.partition_by.as_deref().unwrap_or(&by_day);
-        let writer = RowWriter::for_new_table(&self.config, batch)?;
-        let table = evolve::new_table(
-            &self.config.table,
-            (*writer.format.schema).clone(),
-            terms,
-            self.config.format_version,
-        )?;
-        if !table.properties.contains_key(evolve::PARTITION_BY) {
-            check_awaited(terms, &table.schema, &writer.decode_all(batch)?)?;
-        }
-        Ok(self.lake.catalog.create(&self.config.table, table).await?)
+        Ok(self.lake.catalog.create(&self.config.table, new_table(&self.config, batch)?).await?)
     }
 
     /// Changes the table if the rows or `partition_by` call for it, and then returns the new one.
@@ -171,4 +163,26 @@ impl Pipeline {
         );
         self.cache(evolved, target.control_version).map(Some)
     }
+}
+
+/// The table that this batch would create.
+fn new_table(config: &frazil_config::Pipeline, batch: &Batch) -> Result<NewTable> {
+    let by_day = [PartitionTerm { transform: Transform::Day, column: columns::TIMESTAMP.into() }];
+    let terms = config.partition_by.as_deref().unwrap_or(&by_day);
+    let writer = RowWriter::for_new_table(config, batch)?;
+    let table = evolve::new_table(
+        &config.table,
+        (*writer.format.schema).clone(),
+        terms,
+        config.format_version,
+    )?;
+    if !table.properties.contains_key(evolve::PARTITION_BY) && batch.record_count() > 0 {
+        check_awaited(terms, &table.schema, &writer.decode_all(batch)?)?;
+    }
+    Ok(table)
+}
+
+/// Gives the table that the settings alone would create.
+pub fn check_settings(config: &frazil_config::Pipeline) -> Result<NewTable> {
+    new_table(config, &Batch::new(&config.topic, 0))
 }

@@ -15,6 +15,9 @@ use crate::{Result, evolve};
 const READER_GRACE_MS: i64 = HOUR_MS;
 const DEFAULT_MAX_AGE_MS: i64 = DAY_MS;
 const DEFAULT_MAX_SNAPSHOTS: usize = 500;
+/// A catalog that maintains tables goes by age alone, which at a commit every few seconds would
+/// take the metadata past its own limit.
+const MANAGED: Policy = Policy { max_age_ms: i64::MAX, fewest: 1, most: 10_000 };
 
 #[derive(Clone, Copy)]
 struct Policy {
@@ -46,6 +49,9 @@ impl Maintainer<'_> {
                 max_age.or(table.parsed_property("history.expire.max-snapshot-age-ms")),
                 table.parsed_property("history.expire.min-snapshots-to-keep"),
             );
+        if self.is_managed {
+            policy = MANAGED;
+        }
         policy.most = self.config.max_snapshots.unwrap_or(policy.most);
 
         let mut kept: HashSet<i64> = table.metadata.current_snapshot_id().into_iter().collect();
@@ -111,9 +117,12 @@ impl Maintainer<'_> {
             );
             require_committed(self.lake.catalog.commit(&table, change).await?)?;
         }
-        if table.metadata.schemas_iter().len() > 1
-            && let Some(table) = self.load().await?
-        {
+        let expired = if count > 0 && table.metadata.schemas_iter().len() > 1 {
+            self.load().await?
+        } else {
+            Some(table)
+        };
+        if let Some(table) = expired {
             evolve::prune_schemas(self.lake, &table).await;
         }
         Ok(count)

@@ -46,6 +46,8 @@ struct Maintainer<'a> {
     name: String,
     retain_by: &'a str,
     config: Maintenance,
+    /// The catalog compacts and cleans up by itself.
+    is_managed: bool,
     lake: &'a Lake,
     ledger: &'a Ledger,
     manifests: Manifests,
@@ -80,6 +82,9 @@ impl Maintainer<'_> {
         let host = &*self.lake.host;
         let laid_out = deadline.limit(retrying(host, || self.apply_layout())).await;
         report.snapshots_expired += deadline.limit(retrying(host, || self.expire())).await?;
+        if self.is_managed {
+            return laid_out;
+        }
         let swept = match sweep {
             true => deadline.share(2).limit(retrying(host, || self.sweep())).await,
             false => Ok(0),
@@ -105,6 +110,7 @@ impl Pipeline {
             name,
             retain_by,
             config,
+            is_managed: self.config.catalog.maintains_tables,
             lake: &self.lake,
             ledger: &self.ledger,
             manifests: Manifests::new(self.lake.storage.clone()),
@@ -150,7 +156,10 @@ impl Pipeline {
         for maintainer in self.maintainers().into_iter().rev() {
             let preview = async {
                 let Some(table) = maintainer.load().await? else { return Ok(None) };
-                let (plan, litter) = (maintainer.plan(&table).await?.0, maintainer.litter().await?);
+                let (plan, litter) = match maintainer.is_managed {
+                    true => Default::default(),
+                    false => (maintainer.plan(&table).await?.0, maintainer.litter().await?),
+                };
                 Ok(Some(Preview {
                     plan,
                     expirable_snapshots: maintainer.expirable(&table).len(),

@@ -43,6 +43,9 @@ impl Pipeline {
         let mut head = committed.next_head(table, &snapshot, self.now());
         change(&mut head);
         snapshot.properties = Committed::properties(&head, streams);
+        if committed.is_rolled_back(table, false) {
+            crate::watermark::withdraw(table, &mut snapshot);
+        }
         require_committed(
             snapshot.commit(&self.lake, table, &Manifests::new(self.lake.storage.clone())).await?,
         )

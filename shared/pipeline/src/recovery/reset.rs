@@ -6,6 +6,7 @@ use frazil_ledger::{Cause, Control, Progress, Spans, Stop, StreamId};
 use frazil_table::Table;
 use frazil_table::catalog::Outcome;
 
+use super::check_adopted;
 use super::held::{Held, OWN_NAMES, spans_of};
 use crate::committed::Committed;
 use crate::deadline::{require_committed, retrying};
@@ -103,13 +104,13 @@ impl Pipeline {
                 ));
             }
         };
-        let current = self
-            .load_table()
-            .await?
-            .map(|table| Committed::read(&table))
-            .transpose()?
-            .unwrap_or_default()
-            .generation(&self.config.topic);
+        let table = self.load_table().await?;
+        let committed = table.as_ref().map(Committed::read).transpose()?.unwrap_or_default();
+        if let Some(table) = table.filter(|_| reset == Reset::NewGeneration) {
+            // The head that it records would make another writer's table pass for adopted.
+            check_adopted(&table, &committed)?;
+        }
+        let current = committed.generation(&self.config.topic);
         let generation = stop
             .as_ref()
             .and_then(|stop| stop.generation)

@@ -7,9 +7,8 @@ use aws_types::SdkConfig;
 use iceberg::spec::{NestedFieldRef, PrimitiveType, Type};
 use serde_json::{Value, json};
 
-use super::http::Http;
 use super::{Pointer, Pointers, split_name};
-use crate::aws::{self, Signer};
+use crate::aws::{Answer, Api, GLUE};
 use crate::partition::first_chars;
 use crate::schema::spell_type;
 use crate::{Error, Result, Table};
@@ -29,21 +28,13 @@ const INPUT_MEMBERS: [&str; 8] = [
 ];
 
 pub struct GluePointers {
-    http: Http,
-    endpoint: String,
+    api: Api,
     catalog_id: Option<String>,
 }
 
-/// A reply's body, or the name of an expected exception.
-type Answer = std::result::Result<Value, &'static str>;
-
 impl GluePointers {
-    pub fn new(config: &SdkConfig, catalog_id: Option<String>) -> Self {
-        let signer = Signer::new(config, "glue");
-        let suffix = if signer.region().starts_with("cn-") { ".cn" } else { "" };
-        let endpoint = aws::endpoint_override(config, "Glue")
-            .unwrap_or_else(|| format!("https://glue.{}.amazonaws.com{suffix}", signer.region()));
-        Self { http: Http::new(Some(signer)), endpoint, catalog_id }
+    pub fn new(config: &SdkConfig, region: &str, catalog_id: Option<String>) -> Self {
+        Self { api: Api::new(config, GLUE, region), catalog_id }
     }
 
     async fn call(
@@ -56,26 +47,7 @@ impl GluePointers {
         if let Some(id) = &self.catalog_id {
             input["CatalogId"] = json!(id);
         }
-        let action = format!("Glue {operation} of {name}");
-        let request = |client: &reqwest::Client| {
-            let post =
-                client.post(&self.endpoint).header("content-type", "application/x-amz-json-1.1");
-            post.header("x-amz-target", format!("AWSGlue.{operation}")).body(input.to_string())
-        };
-        let reply = self.http.send(&action, request).await?;
-        let body: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
-        if reply.succeeded() {
-            return Ok(Ok(body));
-        }
-        let exception = body["__type"].as_str().unwrap_or_default();
-        if let Some(found) = expected.iter().find(|name| exception.ends_with(**name)) {
-            return Ok(Err(found));
-        }
-        let message = body["Message"].as_str().or(body["message"].as_str()).unwrap_or_default();
-        Err(Error::from_status(
-            Some(reply.status),
-            format!("{action}: HTTP {} {exception} {message}", reply.status),
-        ))
+        self.api.call(operation, name, &input, expected).await
     }
 
     async fn create(&self, new: &Table) -> Result<bool> {

@@ -1,7 +1,6 @@
 //! Catalogs: where a table's current version is recorded, and changed atomically.
 
 mod glue;
-mod http;
 mod pointer;
 mod rest;
 mod sqlite;
@@ -14,7 +13,7 @@ use iceberg::{TableRequirement, TableUpdate};
 
 pub use self::glue::GluePointers;
 pub use self::pointer::{Pointer, PointerCatalog, Pointers};
-pub use self::rest::RestCatalog;
+pub use self::rest::{Login, RestCatalog, RestClient, Reveal, VendedStorage};
 pub use self::sqlite::SqlitePointers;
 use crate::{Error, Result, Table};
 

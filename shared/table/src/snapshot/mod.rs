@@ -26,6 +26,8 @@ pub struct NewSnapshot {
     pub sequence_number: Option<i64>,
     /// Table properties to set in the same commit.
     pub properties: HashMap<String, String>,
+    /// For its summary, besides the counts.
+    pub remarks: HashMap<String, String>,
 }
 
 impl NewSnapshot {
@@ -38,6 +40,7 @@ impl NewSnapshot {
             removed: Vec::new(),
             sequence_number: None,
             properties: HashMap::new(),
+            remarks: HashMap::new(),
         }
     }
 

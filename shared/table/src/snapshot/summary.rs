@@ -1,6 +1,5 @@
 //! The counts in a snapshot's summary.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use iceberg::spec::Summary;
@@ -26,7 +25,8 @@ fn rows_if(file: &DataFile, content: Content) -> u64 {
 }
 
 pub(super) fn summarise(snapshot: &NewSnapshot, base: &Table) -> Summary {
-    let mut properties = HashMap::from([("engine-name".to_owned(), "frazil".to_owned())]);
+    let mut properties = snapshot.remarks.clone();
+    properties.insert("engine-name".into(), "frazil".into());
     for (name, removal, share) in COUNTS {
         let sum = |files: &[Arc<DataFile>]| files.iter().map(|file| share(file)).sum::<u64>();
         let (added, removed) = (sum(&snapshot.added), sum(&snapshot.removed));

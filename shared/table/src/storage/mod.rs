@@ -77,17 +77,22 @@ pub fn canonical(url: &str) -> String {
     }
 }
 
+/// A storage that hands each URL on to another.
+pub trait Route: Send + Sync {
+    fn storage(&self, url: &str) -> Result<Arc<dyn Storage>>;
+}
+
 /// Chooses the storage by each URL's scheme.
 pub struct ByScheme {
     pub s3: Option<Arc<dyn Storage>>,
     pub local: Option<Arc<dyn Storage>>,
 }
 
-impl ByScheme {
-    fn storage(&self, url: &str) -> Result<&dyn Storage> {
+impl Route for ByScheme {
+    fn storage(&self, url: &str) -> Result<Arc<dyn Storage>> {
         let storage = match url {
-            _ if s3::split(url).is_some() => self.s3.as_deref(),
-            _ if local::path(url).is_some() => self.local.as_deref(),
+            _ if s3::split(url).is_some() => self.s3.clone(),
+            _ if local::path(url).is_some() => self.local.clone(),
             _ => None,
         };
         storage.ok_or_else(|| {
@@ -97,7 +102,7 @@ impl ByScheme {
 }
 
 #[async_trait]
-impl Storage for ByScheme {
+impl<R: Route> Storage for R {
     async fn get(&self, url: &str, range: Option<Range<u64>>) -> Result<Bytes> {
         self.storage(url)?.get(url, range).await
     }

@@ -20,9 +20,16 @@ pub struct S3Storage {
 
 impl S3Storage {
     pub fn new(config: &SdkConfig) -> Self {
+        Self::with(Self::config(config))
+    }
+
+    pub(crate) fn config(config: &SdkConfig) -> aws_sdk_s3::config::Builder {
         // Other stores seldom have a host name for each bucket.
         let path_style = aws::endpoint_override(config, "S3").is_some();
-        let config = aws_sdk_s3::config::Builder::from(config).force_path_style(path_style);
+        aws_sdk_s3::config::Builder::from(config).force_path_style(path_style)
+    }
+
+    pub(crate) fn with(config: aws_sdk_s3::config::Builder) -> Self {
         Self { client: aws_sdk_s3::Client::from_conf(config.build()) }
     }
 }

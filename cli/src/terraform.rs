@@ -1,0 +1,216 @@
+//! `frazil terraform`: what the module in `infra/` needs to know of a config.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use frazil_config::{
+    Catalog, Config, Kafka, KafkaAuth, Ledger, Pipeline, Secret, SecretPlace, Start,
+};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::text::say;
+
+/// Longer than the minute between two ticks of a schedule, which may come some seconds late.
+const COMMIT_LOOP_SECONDS: u64 = 70;
+const MAX_GROUP_LENGTH: usize = 200;
+
+/// One topic's event source mapping.
+#[derive(PartialEq, Serialize)]
+pub struct Mapping {
+    pub consumer_group: String,
+    starting_position: &'static str,
+    starting_timestamp: Option<String>,
+    pub batch_window_seconds: u64,
+    pub enabled: bool,
+    lambda_validates: Vec<&'static str>,
+}
+
+/// In the form of Terraform's `external` data source, which takes only strings.
+pub fn print(config: &Config) -> Result<()> {
+    say!("{}", json!({"json": describe(config)?.to_string()}));
+    Ok(())
+}
+
+pub fn deployment_name(config: &Config) -> Result<&str> {
+    let (Ledger::DynamoDb { table }, false) = (&config.ledger, config.is_on_disk()) else {
+        bail!(
+            "a function's disk does not last, so the config needs a [catalog] and a `dynamodb_table`"
+        );
+    };
+    let is_fit = (3..=40).contains(&table.len())
+        && table.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+    ensure!(
+        is_fit,
+        "the functions are named after `dynamodb_table`, so it needs 3 to 40 letters, digits, hyphens and underscores"
+    );
+    Ok(table)
+}
+
+pub fn describe(config: &Config) -> Result<Value> {
+    let name = deployment_name(config)?;
+    let kafka = config
+        .kafka
+        .as_ref()
+        .context("the config needs [kafka] with `cluster_arn` or `bootstrap_servers`")?;
+    let (mut secret_arns, mut environment) = (Vec::new(), Vec::new());
+    for secret in config.function_secrets() {
+        match &secret.place {
+            SecretPlace::SecretsManager { arn } => secret_arns.push(arn),
+            SecretPlace::Environment { variable } => environment.push(variable),
+            place => bail!(
+                "the functions cannot read {place}: use the key that ends in `_secret` or `_env`"
+            ),
+        }
+    }
+    let pipelines = config
+        .pipelines
+        .iter()
+        .map(|pipeline| (&pipeline.name, describe_pipeline(config, pipeline)));
+    Ok(json!({
+        "name": name,
+        "bundle": config.bundle.to_json(),
+        "config_hash": config.bundle.hash(),
+        "catalog": describe_catalog(&config.catalog),
+        "secret_arns": secret_arns,
+        "environment": environment,
+        "schema_registry": null,
+        "kafka": describe_kafka(kafka)?,
+        "topics": mappings(config)?,
+        "pipelines": pipelines.collect::<BTreeMap<_, _>>(),
+    }))
+}
+
+fn describe_catalog(catalog: &Catalog) -> Value {
+    let (kind, catalog_id, table_bucket_arn) = match catalog {
+        Catalog::Glue { catalog_id, .. } => ("glue", catalog_id.as_ref(), None),
+        Catalog::S3Tables { bucket_arn } => ("s3tables", None, Some(bucket_arn)),
+        Catalog::Rest(_) | Catalog::Local { .. } => ("rest", None, None),
+    };
+    json!({
+        "type": kind,
+        "catalog_id": catalog_id,
+        "table_bucket_arn": table_bucket_arn,
+        "sigv4_service": catalog.rest().and(catalog.sigv4_service()),
+        "vended_credentials": catalog.rest().is_some_and(|rest| rest.vended_credentials),
+        "maintains_tables": catalog.traits().maintains_tables,
+    })
+}
+
+/// Lambda reads such a secret itself, and so takes neither another place nor another member.
+fn for_poller<'a>(
+    secret: Option<&'a Secret>,
+    key: &str,
+    member: Option<&str>,
+) -> Result<Option<&'a str>> {
+    let arn = |secret: &'a Secret| {
+        let arn = secret.arn().filter(|_| secret.member.as_deref() == member);
+        arn.with_context(|| {
+            format!("Lambda's poller needs `{key}_secret`, as the ARN of a whole secret")
+        })
+    };
+    secret.map(arn).transpose()
+}
+
+fn describe_kafka(kafka: &Kafka) -> Result<Value> {
+    let is_secret =
+        |key: &str| ["password", "secret", "key.pem"].iter().any(|word| key.contains(word));
+    if let Some((key, _)) = kafka.properties.iter().find(|(key, _)| is_secret(key)) {
+        bail!(
+            "[kafka.properties] `{key}` would be copied into Terraform's state and into S3: use `auth` and `credentials_secret`"
+        );
+    }
+    let credentials = for_poller(kafka.credentials.as_ref(), "credentials", None)?;
+    let (auth, is_msk) = (kafka.auth, kafka.cluster_arn.is_some());
+    ensure!(
+        credentials.is_some() || matches!(auth, KafkaAuth::None | KafkaAuth::Iam),
+        "Lambda's poller needs `credentials_secret` for `auth = \"{}\"`",
+        auth.name()
+    );
+    ensure!(
+        !is_msk || !matches!(auth, KafkaAuth::Plain | KafkaAuth::Scram256),
+        "MSK has no `auth = \"{}\"`: use iam, scram-sha-512 or mtls",
+        auth.name()
+    );
+    ensure!(is_msk || auth != KafkaAuth::Iam, "on Lambda, `auth = \"iam\"` needs `cluster_arn`");
+    Ok(json!({
+        "cluster_arn": kafka.cluster_arn,
+        "bootstrap_servers": kafka.bootstrap_servers,
+        "auth": auth.name(),
+        "tls": kafka.tls,
+        "credentials_secret_arn": credentials,
+        "root_ca_secret_arn": for_poller(kafka.root_ca.as_ref(), "root_ca", Some("certificate"))?,
+    }))
+}
+
+pub fn mappings(config: &Config) -> Result<BTreeMap<&str, Mapping>> {
+    let mut mappings: BTreeMap<&str, Mapping> = BTreeMap::new();
+    for pipeline in &config.pipelines {
+        let mut wanted = mapping(deployment_name(config)?, pipeline)
+            .with_context(|| format!("pipeline {}", pipeline.name))?;
+        if let Some(other) = mappings.remove(&*pipeline.topic) {
+            wanted.batch_window_seconds =
+                wanted.batch_window_seconds.min(other.batch_window_seconds);
+            ensure!(
+                wanted == Mapping { batch_window_seconds: wanted.batch_window_seconds, ..other },
+                "the pipelines of {} share one event source mapping, so they need the same `start`, `consumer_group` and `paused`",
+                pipeline.topic
+            );
+        }
+        mappings.insert(&pipeline.topic, wanted);
+    }
+    Ok(mappings)
+}
+
+fn mapping(deployment: &str, pipeline: &Pipeline) -> Result<Mapping> {
+    let reading = &pipeline.reading;
+    let (starting_position, time) = match reading.start {
+        Start::Earliest => ("TRIM_HORIZON", None),
+        Start::At(time) => ("AT_TIMESTAMP", Some(time)),
+        Start::Latest => bail!(
+            "with `start = \"latest\"` Lambda can miss records whenever its mapping changes: give the present time instead"
+        ),
+    };
+    let consumer_group =
+        reading.consumer_group.clone().unwrap_or(format!("{deployment}.lambda.{}", pipeline.topic));
+    ensure!(
+        consumer_group.len() <= MAX_GROUP_LENGTH
+            && consumer_group.chars().all(|c| c.is_ascii_alphanumeric() || "-/*:_+=.@".contains(c)),
+        "Lambda needs a `consumer_group` of up to {MAX_GROUP_LENGTH} letters, digits and -/*:_+=.@"
+    );
+    Ok(Mapping {
+        consumer_group,
+        starting_position,
+        starting_timestamp: time
+            .map(|time| time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)),
+        batch_window_seconds: reading.mapping_window(),
+        enabled: !reading.paused,
+        lambda_validates: Vec::new(),
+    })
+}
+
+fn describe_pipeline(config: &Config, pipeline: &Pipeline) -> Value {
+    let minutes = pipeline.reading.commit_period().as_secs() / 60;
+    let event = json!({"pipeline": pipeline.name});
+    let mut commit_event = event.clone();
+    if minutes == 0 {
+        commit_event["repeat_for_seconds"] = json!(COMMIT_LOOP_SECONDS);
+    }
+    let table = |table: String| {
+        let (namespace, name) = table.rsplit_once('.').expect("checked by the config");
+        let location = config
+            .catalog
+            .warehouse()
+            .map(|warehouse| format!("{warehouse}/{namespace}.db/{name}"));
+        json!({"namespace": namespace, "name": name, "location": location})
+    };
+    json!({
+        "topic": pipeline.topic,
+        "freshness_seconds": pipeline.reading.freshness.as_secs(),
+        "commit_every_minutes": minutes.max(1),
+        "commit_event": commit_event.to_string(),
+        "compact_event": event.to_string(),
+        "paused": pipeline.reading.paused,
+        "tables": ([pipeline.table.clone(), pipeline.dead_letter_table()].map(table)),
+    })
+}

@@ -1,0 +1,91 @@
+//! HTTP for catalogs and the other small services. Nothing is retried here: callers decide again.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::{Certificate, Client, RequestBuilder};
+use serde_json::Value;
+
+use crate::aws::Signer;
+use crate::{Error, Result};
+
+#[derive(Default)]
+pub struct Http {
+    /// Made on first use, since loading root certificates would slow a cold start.
+    client: OnceLock<reqwest::Result<Client>>,
+    signer: Option<Signer>,
+    roots: Vec<Certificate>,
+}
+
+pub struct Reply {
+    pub status: u16,
+    pub body: Bytes,
+}
+
+impl Http {
+    pub fn signed(signer: Signer) -> Self {
+        Self { signer: Some(signer), ..Self::default() }
+    }
+
+    /// Trusts the authorities in `pem` besides the system's.
+    pub fn trusting(pem: &str) -> Result<Self> {
+        let roots =
+            Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|roots| !roots.is_empty());
+        let roots = roots.ok_or(Error::Refused("the root CA holds no PEM certificate".into()))?;
+        Ok(Self { roots, ..Self::default() })
+    }
+
+    /// `action` names the request in errors.
+    pub async fn send(
+        &self,
+        action: &str,
+        build: impl FnOnce(&Client) -> RequestBuilder,
+    ) -> Result<Reply> {
+        let failed = |error: &reqwest::Error| {
+            Error::Unavailable(format!("{action}: {}", Error::describe(error)))
+        };
+        let client = self.client.get_or_init(|| {
+            let builder = Client::builder()
+                .connect_timeout(Duration::from_secs(5))
+                .timeout(Duration::from_secs(60))
+                // A redirect would carry a login's form to wherever it points.
+                .redirect(reqwest::redirect::Policy::none());
+            self.roots
+                .iter()
+                .cloned()
+                .fold(builder, |builder, root| builder.add_root_certificate(root))
+                .build()
+        });
+        let client = client.as_ref().map_err(failed)?;
+        let mut request = build(client).build().map_err(|error| failed(&error))?;
+        if let Some(signer) = &self.signer {
+            signer.sign(&mut request).await?;
+        }
+        let response = client.execute(request).await.map_err(|error| failed(&error))?;
+        let status = response.status().as_u16();
+        Ok(Reply { status, body: response.bytes().await.map_err(|error| failed(&error))? })
+    }
+}
+
+impl Reply {
+    pub fn succeeded(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+
+    /// Null unless the body is JSON.
+    pub fn json(&self) -> Value {
+        serde_json::from_slice(&self.body).unwrap_or_default()
+    }
+
+    /// With the reason, from wherever the Iceberg, AWS, OAuth2 or registry protocol puts it.
+    pub fn failure(&self, action: &str) -> Error {
+        let body = self.json();
+        let places =
+            ["/__type", "/error", "/error/message", "/error_description", "/message", "/Message"];
+        let reasons = places.iter().filter_map(|place| body.pointer(place)?.as_str());
+        let reason =
+            reasons.fold(format!("HTTP {}", self.status), |all, next| format!("{all} {next}"));
+        Error::from_status(Some(self.status), format!("{action}: {reason}"))
+    }
+}
