@@ -1,4 +1,4 @@
-# Refuses, at plan time, what would lose records or could not run.
+# Refuses, at plan time, what would lose records or could not run. The CLI checks the config itself.
 
 locals {
   missing_environment = setsubtract(local.config.environment, try(nonsensitive(keys(var.environment)), []))
@@ -17,22 +17,6 @@ resource "terraform_data" "checks" {
     precondition {
       condition     = length(local.missing_environment) == 0
       error_message = "The config refers to environment variables that `environment` lacks: ${join(", ", local.missing_environment)}."
-    }
-    precondition {
-      condition     = !var.create_mappings || local.is_msk || try(length(local.kafka.bootstrap_servers), 0) > 0
-      error_message = "The config's [kafka] needs cluster_arn for MSK, or else bootstrap_servers."
-    }
-    precondition {
-      condition     = !local.is_msk || !contains(["plain", "scram-sha-256"], local.kafka.auth)
-      error_message = "MSK takes auth = \"iam\", \"scram-sha-512\", \"mtls\" or \"none\"."
-    }
-    precondition {
-      condition     = local.is_msk || local.kafka.auth != "iam"
-      error_message = "auth = \"iam\" needs cluster_arn in the config's [kafka]."
-    }
-    precondition {
-      condition     = contains(["none", "iam"], local.kafka.auth) || local.kafka.credentials_secret_arn != null
-      error_message = "Lambda's pollers take credentials only from Secrets Manager. Set credentials_secret in the config's [kafka]."
     }
     precondition {
       condition     = local.kafka.auth == "none" || local.kafka.tls
