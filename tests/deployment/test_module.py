@@ -1,0 +1,99 @@
+"""The module and its examples, without applying them."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+import policies
+from emulator import Emulator
+from tofu import MODULE, Tofu
+from tools import FUNCTIONS, run
+
+KEY = "arn:aws:kms:us-east-1:111122223333:key/1"
+EXAMPLE_VARIABLES: dict[str, dict[str, Any]] = {
+    "msk": {},
+    "self-managed": {"subnet_ids": ["subnet-1"], "security_group_ids": ["sg-1"]},
+    "s3tables": {"kms_key_arn": KEY, "secret_kms_key_arn": KEY},
+}
+
+
+def planned_policies(plan: list[dict[str, Any]]) -> dict[str, str]:
+    """By the resource's key, which starts with the function's name."""
+    return {
+        resource.get("index", resource["name"]): resource["change"]["after"]["policy"]
+        for resource in plan
+        if resource["type"] in ("aws_iam_policy", "aws_iam_role_policy")
+    }
+
+
+def statements(documents: list[str]) -> list[policies.Statement]:
+    return [statement for text in documents for statement in json.loads(text)["Statement"]]
+
+
+def assert_no_faults(documents: dict[str, str]) -> None:
+    assert set(FUNCTIONS) < set(documents)
+    every_statement = statements(list(documents.values()))
+    assert [fault for statement in every_statement for fault in policies.faults(statement)] == []
+
+
+def test_is_formatted() -> None:
+    assert run("tofu", "fmt", "-check", "-recursive", "-diff", cwd=MODULE) == ""
+
+
+def test_is_valid(tmp_path: Path, emulator: Emulator) -> None:
+    assert "The configuration is valid" in Tofu(tmp_path, emulator).run("validate")
+
+
+def test_passes_tofu_test(tmp_path: Path, emulator: Emulator) -> None:
+    assert re.search(r"Success! [1-9]\d* passed, 0 failed\.", Tofu(tmp_path, emulator).run("test"))
+
+
+@pytest.mark.parametrize("example", sorted(path.name for path in (MODULE / "examples").iterdir()))
+def test_an_example_plans_narrow_policies(example: str, tmp_path: Path, emulator: Emulator) -> None:
+    tofu = Tofu(tmp_path, emulator, MODULE / "examples" / example)
+    tofu.variables = EXAMPLE_VARIABLES[example]
+    tofu.run("get")
+    assert_no_faults(planned_policies(tofu.plan()))
+
+
+def test_sixty_pipelines_fit_the_limits_of_iam(tmp_path: Path, emulator: Emulator) -> None:
+    tables = [f"customer_order_events_{number}" for number in range(60)]
+    config = tmp_path / "frazil.toml"
+    config.write_text(
+        (MODULE / "examples/msk/frazil.toml").read_text()
+        + "".join(f'[[pipeline]]\ntopic = "shop.{t}"\ntable = "bronze.{t}"\n' for t in tables)
+    )
+    tofu = Tofu(tmp_path, emulator)
+    tofu.variables = {"config_file": str(config), "monitoring": False}
+    documents = planned_policies(tofu.plan())
+    assert_no_faults(documents)
+
+    for function in FUNCTIONS:
+        managed = [text for key, text in documents.items() if key.startswith(f"{function}-")]
+        assert len(documents[function]) <= 10_240
+        assert 1 < len(managed) <= 10
+        assert max(map(len, managed)) <= 6144
+        role = statements(managed)
+        for table in [*tables, *(f"{table}_dead_letters" for table in tables)]:
+            for action, resource in [
+                ("s3:PutObject", f"arn:aws:s3:::lake/warehouse/bronze.db/{table}/data/file"),
+                ("glue:UpdateTable", f"arn:aws:glue:us-east-1:000000000000:table/bronze/{table}"),
+            ]:
+                assert policies.allows(role, action, resource), (function, resource)
+
+
+@pytest.mark.parametrize(
+    ("action", "resource"),
+    [
+        ("s3:GetObject", "*"),
+        ("s3:*", "arn:aws:s3:::lake/*"),
+        ("dynamodb:Query", "arn:aws:dynamodb:us-east-1:111122223333:table/*"),
+        ("dynamodb:TransactWriteItems", "arn:aws:dynamodb:us-east-1:111122223333:table/frazil"),
+        ("kafka:GetBootstrapBrokers", "arn:aws:kafka:us-east-1:111122223333:cluster/events/1"),
+    ],
+)
+def test_a_wide_or_useless_statement_is_a_fault(action: str, resource: str) -> None:
+    assert policies.faults({"Action": [action], "Resource": [resource]}) != []
