@@ -2,10 +2,13 @@
 
 mod aging;
 mod compaction;
+mod cost;
 mod decode;
+mod freshness;
 mod interfaces;
 mod report;
 mod scale;
+mod start;
 mod stock;
 
 use clap::Parser;
@@ -25,6 +28,15 @@ enum Benchmark {
     Aging,
     /// Compaction against Spark's, and of 4 GB
     Compaction,
+    /// What AWS would charge for several loads
+    Cost,
+    /// From produce to visible, with `freshness = "10s"`
+    Freshness,
+    /// The ingest function's cold start
+    Start {
+        /// The binary, such as the `bootstrap` that cargo-lambda builds
+        bootstrap: Option<std::path::PathBuf>,
+    },
 }
 
 fn main() {
@@ -35,5 +47,8 @@ fn main() {
         Benchmark::Scale => runtime.block_on(scale::run()),
         Benchmark::Aging => aging::run(),
         Benchmark::Compaction => runtime.block_on(compaction::run()),
+        Benchmark::Cost => runtime.block_on(cost::run()),
+        Benchmark::Freshness => runtime.block_on(freshness::run()),
+        Benchmark::Start { bootstrap } => runtime.block_on(start::run(bootstrap)),
     }
 }

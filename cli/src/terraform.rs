@@ -85,6 +85,12 @@ fn describe_catalog(catalog: &Catalog) -> Value {
     let (kind, catalog_id, table_bucket_arn) = match catalog {
         Catalog::Glue { catalog_id, .. } => ("glue", catalog_id.as_ref(), None),
         Catalog::S3Tables { bucket_arn } => ("s3tables", None, Some(bucket_arn)),
+        Catalog::Rest(rest) if catalog.sigv4_service() == Some("glue") => {
+            ("rest", rest.warehouse.as_ref(), None)
+        }
+        Catalog::Rest(rest) if catalog.sigv4_service() == Some("s3tables") => {
+            ("rest", None, rest.warehouse.as_ref())
+        }
         Catalog::Rest(_) | Catalog::Local { .. } => ("rest", None, None),
     };
     json!({
@@ -163,6 +169,9 @@ pub fn mappings(config: &Config) -> Result<BTreeMap<&str, Mapping>> {
 }
 
 fn mapping(deployment: &str, pipeline: &Pipeline) -> Result<Mapping> {
+    let is_printable =
+        pipeline.name.len() <= 255 && pipeline.name.bytes().all(|byte| matches!(byte, b' '..=b'~'));
+    ensure!(is_printable, "CloudWatch needs a `name` of up to 255 printable ASCII characters");
     let reading = &pipeline.reading;
     let (starting_position, time) = match reading.start {
         Start::Earliest => ("TRIM_HORIZON", None),

@@ -30,10 +30,14 @@ def open_catalog(catalog: Catalog) -> IcebergCatalog:
     match catalog:
         case Local(db):
             # A reader must not repair the catalog that it is checking.
-            return SqlCatalog(CATALOG_NAME, uri=f"sqlite:///{db}", init_catalog_tables="false")
+            properties = {"init_catalog_tables": "false", **_s3_properties()}
+            return SqlCatalog(CATALOG_NAME, uri=f"sqlite:///{db}", **properties)
         case Glue():
             properties = {"glue.endpoint": setting("AWS_ENDPOINT_URL_GLUE"), **_s3_properties()}
             return GlueCatalog(CATALOG_NAME, client=None, **properties)
+        case Rest(str(bucket)):
+            uri = f"{setting('AWS_ENDPOINT_URL')}/iceberg"
+            return RestCatalog(CATALOG_NAME, uri=uri, warehouse=bucket)
         case Rest():
             return RestCatalog(CATALOG_NAME, uri=setting("FRAZIL_TEST_REST"), **_s3_properties())
 

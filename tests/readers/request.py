@@ -5,6 +5,7 @@ TABLE is one of:
     {"catalog": "local", "db": "/abs/catalog.db", "name": "ns.t"}
     {"catalog": "glue", "name": "ns.t"}
     {"catalog": "rest", "name": "ns.t"}
+    {"catalog": "s3tables", "bucket": "arn:...", "name": "ns.t"}    (PyIceberg only)
 
 The table is loaded afresh, and is called `t` in `sql`. Without `sql`, the reply holds every row.
 `filter` is PyIceberg's row filter; the other engines ignore it, as they push down `WHERE`.
@@ -31,7 +32,7 @@ class Glue:
 
 @dataclass(frozen=True)
 class Rest:
-    pass
+    table_bucket: str | None = None
 
 
 Catalog = Local | Glue | Rest
@@ -61,5 +62,7 @@ def _parse_catalog(table: dict[str, Any]) -> Catalog:
             return Glue()
         case "rest":
             return Rest()
+        case "s3tables":
+            return Rest(table["bucket"])
         case other:
-            raise ValueError(f"unknown catalog {other!r}: expected local, glue or rest")
+            raise ValueError(f"unknown catalog {other!r}: expected local, glue, rest or s3tables")

@@ -46,6 +46,38 @@ impl Server {
         });
         Self { address, task }
     }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.address)
+    }
+}
+
+pub fn client() -> reqwest::Client {
+    static CLIENT: std::sync::LazyLock<reqwest::Client> = std::sync::LazyLock::new(|| {
+        // Each test has a runtime of its own, which a pooled connection would not outlive.
+        reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build().unwrap()
+    });
+    CLIENT.clone()
+}
+
+pub fn json_reply(status: u16, body: &serde_json::Value) -> Option<Response<Bytes>> {
+    Response::builder().status(status).body(body.to_string().into()).ok()
+}
+
+/// Hands a request on to another server.
+pub async fn forward(upstream: &str, request: Request<Bytes>) -> Option<Response<Bytes>> {
+    let (head, body) = request.into_parts();
+    let answer = client()
+        .request(head.method, format!("{upstream}{}", head.uri))
+        .headers(head.headers)
+        .body(body)
+        .send()
+        .await
+        .ok()?;
+    let mut reply = Response::builder().status(answer.status());
+    reply.headers_mut()?.extend(answer.headers().clone());
+    reply.headers_mut()?.remove("transfer-encoding");
+    reply.body(answer.bytes().await.ok()?).ok()
 }
 
 impl Drop for Server {

@@ -1,14 +1,15 @@
 //! Runs a function's real binary against Lambda's runtime API.
 
+use std::path::Path;
 use std::process::Stdio;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use hyper::{Method, Request, Response};
 use serde_json::Value;
 use tokio::process::{Child, Command};
-use tokio::sync::{Mutex, mpsc};
+use tokio::sync::{Mutex, mpsc, watch};
 
 use crate::http::Server;
 use crate::project::Project;
@@ -18,16 +19,30 @@ pub struct Function {
     pub timeout: Duration,
     events: mpsc::UnboundedSender<(Bytes, Duration)>,
     replies: mpsc::UnboundedReceiver<Result<Value, Value>>,
+    started: Instant,
+    polls: watch::Receiver<Option<Instant>>,
     _api: Server,
 }
 
 impl Function {
     /// `name` is ingest, commit or compact. Its log is `<name>.log` in the project's folder.
     pub async fn start(project: &Project, name: &str, environment: &[(&str, String)]) -> Self {
+        Self::start_program(&crate::program(&format!("frazil-{name}")), project, name, environment)
+            .await
+    }
+
+    pub async fn start_program(
+        program: &Path,
+        project: &Project,
+        name: &str,
+        environment: &[(&str, String)],
+    ) -> Self {
+        let (poll_seen, polls) = watch::channel(None);
         let ((events, queue), (report, replies)) =
             (mpsc::unbounded_channel::<(Bytes, Duration)>(), mpsc::unbounded_channel());
         let queue = Arc::new(Mutex::new(queue));
         let api = Server::start(move |request: Request<Bytes>| {
+            poll_seen.send_modify(|first| _ = first.get_or_insert_with(Instant::now));
             let (queue, report) = (queue.clone(), report.clone());
             async move {
                 if request.method() == Method::GET {
@@ -51,7 +66,8 @@ impl Function {
             .append(true)
             .open(project.path(&format!("{name}.log")))
             .unwrap();
-        let process = Command::new(crate::program(&format!("frazil-{name}")))
+        let started = Instant::now();
+        let process = Command::new(program)
             .current_dir(project.path(""))
             .env("AWS_LAMBDA_RUNTIME_API", &api.address)
             .envs([
@@ -65,7 +81,19 @@ impl Function {
             .kill_on_drop(true)
             .spawn()
             .unwrap();
-        Self { process, timeout: Duration::from_secs(300), events, replies, _api: api }
+        Self {
+            process,
+            timeout: Duration::from_secs(300),
+            events,
+            replies,
+            started,
+            polls,
+            _api: api,
+        }
+    }
+
+    pub async fn time_to_first_poll(&mut self) -> Duration {
+        self.polls.wait_for(Option::is_some).await.unwrap().unwrap() - self.started
     }
 
     /// The function's reply, or else its error, which is null if the process has ended.

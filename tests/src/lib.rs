@@ -1,5 +1,6 @@
 //! What the tests and the benchmarks share: projects, servers, other engines and data.
 
+pub mod aws;
 pub mod chaos;
 pub mod data;
 pub mod engines;

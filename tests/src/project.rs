@@ -69,6 +69,20 @@ impl Project {
         Pipeline::new(self.pipeline.config.clone(), lake, self.pipeline.ledger.store())
     }
 
+    /// Another process with clients and caches of its own, and this clock.
+    pub async fn connect_anew(&self, host: Arc<dyn frazil_table::Host>) -> Pipeline {
+        let fresh = Deployment::connect(&Config::load(&self.path("frazil.toml")).unwrap())
+            .await
+            .unwrap()
+            .pipelines
+            .remove(0);
+        Pipeline::new(
+            fresh.config.clone(),
+            Lake { host, ..fresh.lake.clone() },
+            fresh.ledger.store(),
+        )
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
     }
@@ -76,6 +90,11 @@ impl Project {
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
         std::fs::write(self.path(name), contents).unwrap();
         name.into()
+    }
+
+    /// Other services, for the programs only: `pipeline` stays as it was.
+    pub fn write_config(&self, services: &str, settings: &str) {
+        self.write("frazil.toml", config_text(services, &self.name, settings));
     }
 
     /// Through a Lambda event, as the function gets it.
@@ -152,10 +171,7 @@ impl Project {
 
     /// All that a command that must fail prints.
     pub async fn frazil_fails(&self, arguments: &[&str]) -> String {
-        let output = self.command(arguments).output().await.unwrap();
-        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        assert_eq!(output.status.code(), Some(1), "frazil {arguments:?} printed: {printed}");
-        printed
+        failed(self.command(arguments).output().await.unwrap())
     }
 
     pub async fn status(&self) -> Value {
@@ -198,14 +214,25 @@ impl Project {
     }
 }
 
+pub fn failed(output: Output) -> String {
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert_eq!(output.status.code(), Some(1), "it printed: {printed}");
+    printed
+}
+
 pub fn succeeded(output: Output) -> String {
     assert!(
         output.status.success(),
-        "{}: {}",
+        "{}: {}{}",
         output.status,
+        String::from_utf8_lossy(&output.stdout),
         String::from_utf8_lossy(&output.stderr)
     );
     String::from_utf8(output.stdout).unwrap()
+}
+
+fn config_text(services: &str, name: &str, settings: &str) -> String {
+    format!("{services}\n[[pipeline]]\ntopic = '{name}'\ntable = '{name}.t'\n{settings}\n")
 }
 
 async fn configure(folder: &Path, setup: Setup, name: &str, settings: &str) -> Arc<Pipeline> {
@@ -222,13 +249,7 @@ async fn configure(folder: &Path, setup: Setup, name: &str, settings: &str) -> A
     };
     let kafka = format!("[kafka]\nbootstrap_servers = '{}'", service("FRAZIL_TEST_KAFKA"));
     let path = folder.join("frazil.toml");
-    std::fs::write(
-        &path,
-        format!(
-            "{services}\n{kafka}\n[[pipeline]]\ntopic = '{name}'\ntable = '{name}.t'\n{settings}\n"
-        ),
-    )
-    .unwrap();
+    std::fs::write(&path, config_text(&format!("{services}\n{kafka}"), name, settings)).unwrap();
     let config = Config::load(&path).unwrap_or_else(|error| panic!("{error}"));
     Deployment::connect(&config).await.unwrap().pipelines.remove(0)
 }

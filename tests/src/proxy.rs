@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use hyper::{Request, Response};
 
-use crate::http::Server;
+use crate::http::{Server, forward};
 
 pub const AWS_ENDPOINTS: [&str; 3] =
     ["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL_DYNAMODB", "AWS_ENDPOINT_URL_GLUE"];
@@ -34,26 +34,28 @@ impl Proxy {
     /// `decide` gets the operation: its name for DynamoDB and Glue, and else the HTTP method.
     pub async fn start(
         variable: &'static str,
-        decide: impl FnMut(&str) -> Fate + Send + 'static,
+        mut decide: impl FnMut(&str) -> Fate + Send + 'static,
     ) -> Self {
-        let (upstream, client) =
-            (crate::service(variable), reqwest::Client::builder().no_proxy().build().unwrap());
+        Self::inspecting(variable, move |operation, _| decide(operation)).await
+    }
+
+    /// `decide` gets the whole request too.
+    pub async fn inspecting(
+        variable: &'static str,
+        decide: impl FnMut(&str, &Request<Bytes>) -> Fate + Send + 'static,
+    ) -> Self {
         let (operations, decide) = (Arc::new(Mutex::new(Vec::new())), Arc::new(Mutex::new(decide)));
-        let seen = operations.clone();
+        let (seen, upstream) = (operations.clone(), crate::service(variable));
         let server = Server::start(move |request: Request<Bytes>| {
             let target = request
                 .headers()
                 .get("x-amz-target")
                 .and_then(|target| target.to_str().ok()?.rsplit('.').next());
             let operation = target.unwrap_or(request.method().as_str()).to_owned();
-            let fate = decide.lock().unwrap()(&operation);
+            let fate = decide.lock().unwrap()(&operation, &request);
             seen.lock().unwrap().push(operation);
-            let (head, body) = request.into_parts();
-            let forward = client
-                .request(head.method, format!("{upstream}{}", head.uri))
-                .headers(head.headers)
-                .body(body);
-            suffer(forward, fate)
+            let upstream = upstream.clone();
+            suffer(async move { forward(&upstream, request).await }, fate)
         })
         .await;
         Self { variable, server, operations }
@@ -61,7 +63,7 @@ impl Proxy {
 
     /// What sends a process's requests through the proxy.
     pub fn setting(&self) -> (&'static str, String) {
-        (self.variable, format!("http://{}", self.server.address))
+        (self.variable, self.server.url())
     }
 
     /// The operations since the last call.
@@ -70,7 +72,10 @@ impl Proxy {
     }
 }
 
-async fn suffer(request: reqwest::RequestBuilder, fate: Fate) -> Option<Response<Bytes>> {
+async fn suffer(
+    request: impl Future<Output = Option<Response<Bytes>>> + Send + 'static,
+    fate: Fate,
+) -> Option<Response<Bytes>> {
     match fate {
         Fate::Answer(status, body) => {
             return Response::builder().status(status).body(body.into()).ok();
@@ -78,17 +83,13 @@ async fn suffer(request: reqwest::RequestBuilder, fate: Fate) -> Option<Response
         Fate::LandLate(delay) => {
             tokio::spawn(async move {
                 tokio::time::sleep(delay).await;
-                request.send().await
+                request.await
             });
             return None;
         }
         _ => {}
     }
-    let answer = request.send().await.ok()?;
-    let mut reply = Response::builder().status(answer.status());
-    reply.headers_mut()?.extend(answer.headers().clone());
-    reply.headers_mut()?.remove("transfer-encoding");
-    let reply = reply.body(answer.bytes().await.ok()?).ok();
+    let reply = request.await;
     if let Fate::DelayReply(delay) = fate {
         tokio::time::sleep(delay).await;
     }

@@ -1,18 +1,23 @@
 //! Tests of the whole product, in one binary so that it is linked once. Run them with `tests/run`.
 
 mod adoption;
+mod catalogs;
 mod chaos;
+mod check;
 mod cleanup;
 mod compaction;
 mod delivery;
 mod end_to_end;
 mod events;
 mod existing_tables;
+mod formats;
 mod holes;
 mod json_parity;
+mod kafka_logins;
 mod kafka_run;
 mod ledger;
 mod lines;
+mod monitoring;
 mod parquet_files;
 mod partitioning;
 mod rebuild;

@@ -4,16 +4,26 @@ use frazil_table::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+/// The newest format that this release reads.
 const VERSION: u32 = 1;
 
-pub fn encode<T: Serialize>(value: &T) -> String {
+pub trait Stored: Serialize {
+    /// The oldest format that says all of it. A value is written in that one, so that a release is
+    /// stopped only by what it would misread.
+    fn format(&self) -> u32 {
+        1
+    }
+}
+
+pub fn encode<T: Stored>(value: &T) -> String {
     #[derive(Serialize)]
     struct Versioned<'a, T> {
         v: u32,
         #[serde(flatten)]
         value: &'a T,
     }
-    serde_json::to_string(&Versioned { v: VERSION, value }).expect("stored types are plain data")
+    serde_json::to_string(&Versioned { v: value.format(), value })
+        .expect("stored types are plain data")
 }
 
 /// `what` names the item in errors.

@@ -4,6 +4,7 @@ use frazil_table::partition::Partition;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::format::Stored;
 use crate::{Progress, StreamId};
 
 /// What ingest has taken from one stream, committed or not.
@@ -131,3 +132,11 @@ pub struct Release {
     /// In milliseconds since the epoch.
     pub since: i64,
 }
+
+impl Stored for Cursor {}
+impl Stored for WriteResult {}
+impl Stored for PendingFile {}
+impl Stored for Control {}
+impl Stored for Upkeep {}
+impl Stored for Release {}
+impl Stored for Progress {}

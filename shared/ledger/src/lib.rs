@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use frazil_table::Result;
 use futures::future::try_join_all;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use uuid::Uuid;
 
@@ -146,7 +145,7 @@ impl Ledger {
         key: Key,
         expected: Option<u64>,
         version: u64,
-        value: &impl Serialize,
+        value: &impl format::Stored,
     ) -> Result<bool> {
         let item = Item { key, version, body: format::encode(value) };
         self.store.put_all(vec![Put { item, expected }]).await

@@ -44,6 +44,8 @@ pub(crate) struct Head {
     pub without_own_columns: bool,
 }
 
+impl format::Stored for Head {}
+
 pub(crate) fn outbox_key(sequence_number: i64) -> String {
     format!("{OUTBOX_PREFIX}{sequence_number}")
 }

@@ -95,6 +95,14 @@ impl Table {
         Some(self.schema()).filter(has_all).or_else(older)
     }
 
+    /// Some servers leave nested fields out of their own count.
+    pub fn last_field_id(&self) -> i32 {
+        self.metadata
+            .schemas_iter()
+            .map(|schema| schema.highest_field_id())
+            .fold(self.metadata.last_column_id(), i32::max)
+    }
+
     pub fn spec(&self) -> &PartitionSpecRef {
         self.metadata.default_partition_spec()
     }

@@ -31,6 +31,8 @@ struct Delivered {
     sequence_number: i64,
 }
 
+impl format::Stored for Delivered {}
+
 impl Pipeline {
     /// Empties the main table's outbox, and says whether there was anything in it.
     pub(super) async fn deliver_outbox(&self, main: &Table, committed: &Committed) -> Result<bool> {

@@ -83,7 +83,7 @@ pub(crate) async fn alter(
     ]);
     let adds_fields = !fields.is_empty();
     let schema = if adds_fields {
-        grown(table.schema(), metadata.last_column_id(), fields)?
+        grown(table.schema(), table.last_field_id(), fields)?
     } else {
         (**table.schema()).clone()
     };

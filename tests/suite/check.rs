@@ -1,0 +1,233 @@
+//! `init`, `check`, `terraform`, and the generated schema and completions.
+
+use frazil_tests::http::{Server, json_reply};
+use frazil_tests::kafka::{self, TIMEOUT, Topic};
+use frazil_tests::project::{Project, Setup, failed, succeeded};
+use frazil_tests::{assert_mentions, service};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::producer::{BaseProducer, Producer};
+use rdkafka::{Offset, TopicPartitionList};
+use serde_json::{Value, json};
+use tokio::process::Command;
+
+const CLUSTER: &str = "arn:aws:kafka:eu-west-1:111122223333:cluster/main/1a2b-2";
+
+async fn plan(project: &Project) -> Value {
+    let outer: Value = serde_json::from_str(&project.frazil(&["terraform"]).await).unwrap();
+    serde_json::from_str(outer["json"].as_str().unwrap()).unwrap()
+}
+
+#[tokio::test]
+async fn init_writes_a_config_that_checks_deploys_and_fits_its_schema() {
+    let project = Project::local("").await;
+    assert_mentions(project.frazil_fails(&["init"]).await, &["was not written", "exists"]);
+    std::fs::remove_file(project.path("frazil.toml")).unwrap();
+    assert_mentions(
+        project.frazil_fails(&["init", "--topic", "a\"\nb"]).await,
+        &["Kafka topic's name"],
+    );
+    project.frazil(&["init", "--warehouse", "s3://lake/w", "--cluster-arn", CLUSTER]).await;
+    assert_mentions(project.frazil(&["check"]).await, &["Passed."]);
+
+    let plan = plan(&project).await;
+    assert_eq!(
+        plan["topics"]["taxi.raw_trips"],
+        json!({"consumer_group": "frazil.lambda.taxi.raw_trips", "starting_position": "TRIM_HORIZON", "starting_timestamp": null,
+               "batch_window_seconds": 20, "enabled": true, "lambda_validates": []})
+    );
+    assert_eq!(
+        plan["pipelines"]["bronze.raw_trips"]["tables"][1]["location"],
+        "s3://lake/w/bronze.db/raw_trips_dead_letters"
+    );
+    assert_eq!(plan["kafka"]["auth"], "iam");
+
+    // Every commented setting is a valid one too.
+    let text = std::fs::read_to_string(project.path("frazil.toml")).unwrap();
+    let uncommented = text
+        .lines()
+        .map(|line| if line.contains(" = ") { line.trim_start_matches("# ") } else { line });
+    project.write("frazil.toml", Vec::from_iter(uncommented).join("\n"));
+    project.frazil(&["check"]).await;
+    let validate = "import json, sys, tomllib, jsonschema\n\
+        schema, config = json.load(open('frazil.schema.json')), tomllib.load(open('frazil.toml', 'rb'))\n\
+        jsonschema.validate(config, schema)\n\
+        config['pipeline'][0]['tabel'] = 'x'\n\
+        assert not jsonschema.Draft7Validator(schema).is_valid(config)";
+    let mut python = Command::new(service("FRAZIL_TEST_PYTHON"));
+    succeeded(python.args(["-c", validate]).current_dir(project.path("")).output().await.unwrap());
+}
+
+#[tokio::test]
+async fn completions_complete_a_command() {
+    let project = Project::local("").await;
+    let script = project.frazil(&["completions", "bash"]).await;
+    let ask = format!(
+        "{script}\nCOMP_WORDS=(frazil chec); COMP_CWORD=1; _frazil frazil chec frazil; echo $COMPREPLY"
+    );
+    project.write("ask", ask);
+    assert_eq!(
+        succeeded(Command::new("bash").arg(project.path("ask")).output().await.unwrap()),
+        "check\n"
+    );
+}
+
+#[tokio::test]
+async fn terraform_refuses_what_would_lose_records_or_leak() {
+    let project = Project::local("").await;
+    let aws = format!(
+        "[catalog]\ntype = 'glue'\nwarehouse = 's3://lake'\n[ledger]\ndynamodb_table = 'frazil'\n[kafka]\ncluster_arn = '{CLUSTER}'"
+    );
+    let second = format!("[[pipeline]]\ntopic = '{}'\ntable = 'n.other'", project.name);
+    for (services, settings, cause) in [
+        (aws.clone(), "start = 'latest'".into(), "can miss records"),
+        (aws.clone(), format!("paused = true\n{second}"), "share one event source mapping"),
+        (
+            format!("{aws}\nproperties.sasl.password = 'hunter2'"),
+            String::new(),
+            "Terraform's state",
+        ),
+        (
+            format!("{aws}\nauth = 'scram-sha-512'\ncredentials_env = 'X'"),
+            String::new(),
+            "needs `credentials_secret`",
+        ),
+        (String::new(), String::new(), "needs a [catalog]"),
+    ] {
+        project.write_config(&services, &settings);
+        let printed = project.frazil_fails(&["terraform"]).await;
+        assert!(printed.contains(cause) && !printed.contains("hunter2"), "{printed}");
+    }
+    project.write_config(&aws, &format!("freshness = '10s'\n{second}"));
+    let plan = plan(&project).await;
+    assert_eq!(plan["topics"][&project.name]["batch_window_seconds"], 2);
+    assert_mentions(&plan["pipelines"][&project.table]["commit_event"], &["repeat_for_seconds"]);
+}
+
+#[tokio::test]
+async fn check_names_what_athena_cannot_read_and_writes_nothing() {
+    let project = Project::local("columns = { f = 'fixed(4)', 'geo.zone' = 'int' }\npartition_by = 'geo.zone'\nformat_version = 3").await;
+    std::fs::remove_dir_all(project.path("frazil-data")).unwrap();
+    assert_mentions(
+        project.frazil(&["check"]).await,
+        &["cannot read `f`", "nested field `geo.zone`", "format 3", "3 warnings"],
+    );
+    assert!(!project.path("frazil-data").exists());
+}
+
+fn safe_mapping(project: &Project) -> Value {
+    json!({
+        "Topics": [project.name], "State": "Enabled", "StartingPosition": "TRIM_HORIZON", "BatchSize": 10000,
+        "MaximumBatchingWindowInSeconds": 20, "MaximumRetryAttempts": -1, "FunctionResponseTypes": [],
+        "MetricsConfig": {"Metrics": ["EventCount"]}, "AmazonManagedKafkaEventSourceConfig": {"ConsumerGroupId": project.name},
+    })
+}
+
+/// No emulator holds Kafka mappings, so these come from a stand-in, on its second page.
+async fn check_live(project: &Project, mappings: Value) -> std::process::Output {
+    let lambda = Server::start(move |request: hyper::Request<_>| {
+        let is_second_page = request.uri().query().unwrap().ends_with("-ingest&Marker=next");
+        let page = if is_second_page {
+            json!({"EventSourceMappings": mappings})
+        } else {
+            json!({"NextMarker": "next"})
+        };
+        async move { json_reply(200, &page) }
+    })
+    .await;
+    project
+        .command(&["check", "--live"])
+        .env("AWS_ENDPOINT_URL_LAMBDA", lambda.url())
+        .output()
+        .await
+        .unwrap()
+}
+
+#[tokio::test]
+async fn check_live_passes_a_sound_setup_and_fails_each_unsafe_mapping() {
+    let project = Project::new(Setup::Glue, "").await;
+    Topic::create(&project.name, 2).await.produce_numbered(0..4);
+    let printed = succeeded(check_live(&project, json!([safe_mapping(&project)])).await);
+    assert_mentions(
+        printed,
+        &["can be written and read", "its settings are safe", "has 2 partitions", "Passed."],
+    );
+
+    for (key, value, mend) in [
+        ("StartingPosition", json!("LATEST"), "TRIM_HORIZON"),
+        ("MaximumRetryAttempts", json!(3), "MaximumRetryAttempts to -1"),
+        ("MaximumRecordAgeInSeconds", json!(60), "MaximumRecordAgeInSeconds to -1"),
+        (
+            "FunctionResponseTypes",
+            json!(["ReportBatchItemFailures"]),
+            "Remove FunctionResponseTypes",
+        ),
+        (
+            "DestinationConfig",
+            json!({"OnFailure": {"Destination": "arn:aws:sqs:us-east-1:1:q"}}),
+            "use S3",
+        ),
+        (
+            "AmazonManagedKafkaEventSourceConfig",
+            json!({"ConsumerGroupId": "g", "SchemaRegistryConfig": {"SchemaRegistryURI": "u"}}),
+            "S3 failure destination",
+        ),
+        ("State", json!("Disabled"), "not `paused`"),
+        ("Topics", json!(["another"]), "nothing reads the topic"),
+    ] {
+        let mut mapping = safe_mapping(&project);
+        mapping[key] = value;
+        assert_mentions(
+            failed(check_live(&project, json!([mapping])).await),
+            &["FAILED   mapping of", mend],
+        );
+    }
+}
+
+#[tokio::test]
+async fn check_live_names_transactions_and_a_group_that_is_ahead_of_an_empty_table() {
+    let mut project = Project::new(Setup::Glue, "").await;
+    let topic = Topic::create(&project.name, 1).await;
+    let producer: BaseProducer =
+        kafka::client_config().set("transactional.id", &project.name).create().unwrap();
+    producer.init_transactions(TIMEOUT).unwrap();
+    producer.begin_transaction().unwrap();
+    topic.produce_with(&producer, ["{}", "{}"]);
+    let mappings = json!([safe_mapping(&project)]);
+    assert_mentions(
+        failed(check_live(&project, mappings.clone()).await),
+        &["is written in transactions"],
+    );
+    producer.commit_transaction(TIMEOUT).unwrap();
+    assert_mentions(
+        failed(check_live(&project, mappings.clone()).await),
+        &["is written in transactions"],
+    );
+    project.reconfigure("accept_aborted_transactions = true").await;
+    succeeded(check_live(&project, mappings.clone()).await);
+
+    let member: BaseConsumer =
+        kafka::client_config().set("group.id", &project.name).create().unwrap();
+    let mut offsets = TopicPartitionList::new();
+    offsets.add_partition_offset(&project.name, 0, Offset::Offset(2)).unwrap();
+    member.commit(&offsets, CommitMode::Sync).unwrap();
+    assert_mentions(
+        failed(check_live(&project, mappings.clone()).await),
+        &["already has offsets", "--from earliest"],
+    );
+    project.frazil(&["run", "--from", "earliest"]).await;
+    succeeded(check_live(&project, mappings).await);
+}
+
+#[tokio::test]
+async fn check_live_reports_every_broken_service_at_once() {
+    let project = Project::local("").await;
+    let services = format!(
+        "[catalog]\ntype = 'glue'\nwarehouse = 's3://no-such-bucket'\n[ledger]\ndynamodb_table = 'absent'\n[kafka]\nbootstrap_servers = '{}'",
+        service("FRAZIL_TEST_KAFKA")
+    );
+    project.write_config(&services, "");
+    assert_mentions(
+        failed(check_live(&project, json!([safe_mapping(&project)])).await),
+        &["FAILED   ledger", "NoSuchBucket", "does not exist on", "3 checks failed"],
+    );
+}
