@@ -138,6 +138,12 @@ pub async fn run() {
     );
     for load in [
         Load { name: "Full batches, 6 partitions, 1 MB/s", ..full },
+        Load {
+            name: "Full batches, 6 partitions, 5 MB/s",
+            batches_a_minute: 83,
+            minutes: 15,
+            ..full
+        },
         Load { name: "Full batches, 6 partitions, 0.2 MB/s", batches_a_minute: 3, ..full },
         Load { name: "Full batches, 32 partitions, 1 MB/s", partitions: 32, ..full },
         Load { name: "A trickle, 6 partitions", ..trickle },
@@ -154,15 +160,23 @@ pub async fn run() {
     }
 }
 
-/// The whole time, the emulators' included, counts as work for the function's share of a core.
+/// This thread's time on a core, which leaves out the proxies and the emulators.
+fn thread_time() -> Duration {
+    let statistics = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+    Duration::from_nanos(statistics.split(' ').next().unwrap().parse().unwrap())
+}
+
+/// Processor time, stretched to the function's share of a core, and the wait for its requests.
+/// Compaction works on other threads, so all of its time counts as processor time.
 async fn timed<T>(
     bill: &Mutex<Bill>,
     memory: f64,
     work: impl Future<Output = frazil_pipeline::Result<T>>,
 ) -> Duration {
-    let started = Instant::now();
+    let (started, used) = (Instant::now(), thread_time());
     work.await.unwrap();
-    started.elapsed().mul_f64(1769.0 / memory) + std::mem::take(&mut bill.lock().unwrap().waiting)
+    let working = if memory == COMPACT_MEMORY { started.elapsed() } else { thread_time() - used };
+    working.mul_f64(1769.0 / memory) + std::mem::take(&mut bill.lock().unwrap().waiting)
 }
 
 impl Load {

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
 use bytes::Bytes;
-use frazil_config::Config;
+use frazil_config::{Config, Pipeline};
 use frazil_pipeline::event;
-use frazil_pipeline::ingest::RowWriter;
+use frazil_pipeline::ingest::{Input, RowWriter};
 use frazil_tests::{data, records};
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use serde_json::Value;
@@ -70,7 +70,8 @@ fn compare(name: &str, events: &[(Vec<u8>, usize)]) {
         Config::parse("[[pipeline]]\ntopic = 't'\ntable = 'n.t'", Path::new("frazil.toml"))
             .unwrap();
     let sample = event::parse(&events[events.len() - 1].0).unwrap();
-    let writer = RowWriter::for_new_table(&config.pipelines[0], &sample[0]).unwrap();
+    let (config, schemas) = (&config.pipelines[0], Default::default());
+    let writer = RowWriter::for_new_table(&Input::whole(config, &sample[0], &schemas)).unwrap();
 
     let (mut stock_time, mut own_time, mut stages) =
         (Duration::ZERO, Duration::ZERO, [Duration::ZERO; 3]);
@@ -81,10 +82,11 @@ fn compare(name: &str, events: &[(Vec<u8>, usize)]) {
             let started = Instant::now();
             black_box(stock::event_to_parquet(event, &writer.format.arrow));
             best_stock = best_stock.min(started.elapsed());
-            best_own =
-                std::cmp::min_by_key(best_own, event_to_parquet(event, &writer).1, |times| {
-                    times.iter().sum::<Duration>()
-                });
+            best_own = std::cmp::min_by_key(
+                best_own,
+                event_to_parquet(event, config, &writer).1,
+                |times| times.iter().sum::<Duration>(),
+            );
         }
         stock_time += best_stock;
         own_time += best_own.iter().sum::<Duration>();
@@ -92,7 +94,7 @@ fn compare(name: &str, events: &[(Vec<u8>, usize)]) {
 
         let (stock, own) = (
             Bytes::from(stock::event_to_parquet(event, &writer.format.arrow)),
-            event_to_parquet(event, &writer).0,
+            event_to_parquet(event, config, &writer).0,
         );
         (stock_bytes, own_bytes) = (stock_bytes + stock.len(), own_bytes + own.len());
         assert_same_rows(&read(stock), &read(own));
@@ -114,14 +116,16 @@ fn compare(name: &str, events: &[(Vec<u8>, usize)]) {
 }
 
 /// The calls that ingest makes, with the time of each.
-fn event_to_parquet(event: &[u8], writer: &RowWriter) -> (Bytes, [Duration; 3]) {
+fn event_to_parquet(event: &[u8], config: &Pipeline, writer: &RowWriter) -> (Bytes, [Duration; 3]) {
     let started = Instant::now();
     let batches = event::parse(event).unwrap();
     let parsed = started.elapsed();
-    let rows = writer.decode_all(&batches[0]).unwrap();
+    let schemas = Default::default();
+    let rows = writer.decode(&Input::whole(config, &batches[0], &schemas), 1).unwrap();
     let decoded = started.elapsed();
     let file = writer.format.encode(&rows.rows).unwrap().bytes;
-    drop((batches, rows));
+    drop(rows);
+    drop(batches);
     (file, [parsed, decoded - parsed, started.elapsed() - decoded])
 }
 

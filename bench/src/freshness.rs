@@ -1,6 +1,6 @@
 //! From a record's produce call until a reader sees it, through the functions' real binaries.
 
-use std::cell::RefCell;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use frazil_pipeline::event;
@@ -11,12 +11,12 @@ use frazil_tests::project::{Project, Setup};
 use frazil_tests::proxy::{AWS_ENDPOINTS, Fate, Proxy};
 use futures::future::join_all;
 use rdkafka::producer::BaseProducer;
-use tokio::time::{interval, sleep};
+use tokio::time::sleep;
 
 const PARTITIONS: i32 = 6;
-const TICK: Duration = Duration::from_millis(100);
-const RECORDS_A_TICK: usize = 204;
-const TICKS: usize = 1500;
+const TICK: Duration = Duration::from_millis(200);
+const RECORDS_A_TICK: usize = 408;
+const TICKS: usize = 750;
 /// The second tick of the schedule comes this late.
 const SCHEDULE: [u64; 3] = [0, 65, 120];
 
@@ -29,17 +29,19 @@ pub async fn run() {
     };
     let proxies = join_all(AWS_ENDPOINTS.map(slowed)).await;
     let environment: Vec<_> = proxies.iter().map(Proxy::setting).collect();
-    let produced_at = RefCell::new(Vec::new());
-
-    let produce = async {
-        let producer: BaseProducer = kafka::client_config().create().unwrap();
-        let (mut ticks, mut lines) = (interval(TICK), trips.iter().cycle());
-        for _ in 0..TICKS {
-            ticks.tick().await;
-            produced_at.borrow_mut().push(Instant::now());
+    let produced_at = Arc::new(Mutex::new(Vec::new()));
+    let (times, name) = (produced_at.clone(), project.name.clone());
+    // On a thread of its own, since sending blocks.
+    std::thread::spawn(move || {
+        let (producer, topic): (BaseProducer, _) =
+            (kafka::client_config().create().unwrap(), Topic { name, partitions: PARTITIONS });
+        let (started, mut lines) = (Instant::now(), trips.iter().cycle());
+        for tick in 0..TICKS {
+            std::thread::sleep((TICK * tick as u32).saturating_sub(started.elapsed()));
+            times.lock().unwrap().push(Instant::now());
             topic.produce_with(&producer, lines.by_ref().take(RECORDS_A_TICK));
         }
-    };
+    });
     // As Lambda's poller does, it begins a window only when the last invocation has ended.
     let poll = async {
         let mut ingest = Function::start(&project, "ingest", &environment).await;
@@ -47,7 +49,7 @@ pub async fn run() {
             (topic.poller((0..PARTITIONS).map(|partition| (partition, 0))), 0);
         while taken < TICKS {
             sleep(Duration::from_secs(project.pipeline.config.reading.mapping_window())).await;
-            let available = produced_at.borrow().len();
+            let available = produced_at.lock().unwrap().len();
             ingest
                 .invoke(event::encode(&poller.batch((available - taken) * RECORDS_A_TICK)))
                 .await
@@ -75,7 +77,7 @@ pub async fn run() {
                 .and_then(|table| table.total("total-records"))
                 .unwrap_or(0);
             delays.extend(
-                produced_at.borrow()[delays.len()..rows as usize / RECORDS_A_TICK]
+                produced_at.lock().unwrap()[delays.len()..rows as usize / RECORDS_A_TICK]
                     .iter()
                     .map(Instant::elapsed),
             );
@@ -84,7 +86,7 @@ pub async fn run() {
     };
     let mut delays = tokio::select! {
         delays = watch => delays,
-        _ = async { tokio::join!(produce, poll, commit) } => panic!("records were left uncommitted"),
+        _ = async { tokio::join!(poll, commit) } => panic!("records were left uncommitted"),
     };
     delays.sort();
     let [median, p99, longest] = [TICKS / 2, TICKS * 99 / 100, TICKS - 1].map(|rank| delays[rank]);

@@ -72,7 +72,7 @@ fn compare(cluster: &Cluster, config: &frazil_config::Pipeline, audit: &mut Audi
 }
 
 fn print(audit: &Audit) {
-    say!("{}", audit.pipeline);
+    say!("{} from {}", audit.pipeline, audit.topic);
     for findings in &audit.streams {
         let generation = if audit.generation > 0 {
             format!("generation {}, ", findings.generation)

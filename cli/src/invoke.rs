@@ -48,9 +48,19 @@ fn read_event(file: &Path) -> Result<Vec<Batch>> {
     })
 }
 
+/// Gives the size of a batch.
+pub fn takes_lines(pipelines: &[std::sync::Arc<frazil_pipeline::Pipeline>]) -> Result<usize> {
+    if let Some(binary) =
+        pipelines.iter().find(|pipeline| pipeline.config.encoding.value.format.has_schema())
+    {
+        bail!("pipeline {} does not read JSON, and so no JSON Lines file", binary.config.name);
+    }
+    Ok(pipelines[0].config.reading.batch_size)
+}
+
 /// Reads the next batch while the last is being taken.
 async fn ingest_lines(deployment: &Deployment, topic: &str, file: &Path) -> Result<Ingested> {
-    let size = deployment.reading(topic)?[0].config.reading.batch_size;
+    let size = takes_lines(&deployment.reading(topic)?)?;
     let (mut lines, topic, now) =
         (LinesFile::open(file)?, topic.to_owned(), chrono::Utc::now().timestamp_millis());
     let (sender, mut batches) = tokio::sync::mpsc::channel(1);
@@ -139,7 +149,7 @@ fn print_reports<T>(reports: Reports<T>, describe: fn(T) -> String) -> Result<()
 }
 
 pub async fn show_plan(deployment: &Deployment, name: Option<&str>) -> Result<()> {
-    for pipeline in deployment.select(name)? {
+    for pipeline in deployment.tables(name)? {
         let previews = pipeline.preview_maintenance().await?;
         if previews.is_empty() {
             say!("{}: no table yet", pipeline.config.table);

@@ -6,7 +6,9 @@ mod demo;
 mod init;
 mod invoke;
 mod kafka;
+mod preview;
 mod recover;
+mod repair;
 mod replay;
 mod run;
 mod status;
@@ -61,6 +63,8 @@ enum Command {
     Init(init::Options),
     /// Validate the config, and with --live try every service that it names
     Check(check::Options),
+    /// Show the schema and the rows that some records would give, and write nothing
+    Preview(preview::Options),
     #[command(flatten)]
     Configured(Configured),
     /// Print what the Terraform module needs to know of the config
@@ -82,6 +86,7 @@ impl Cli {
             Command::Demo { dir } => demo::run(&dir).await?,
             Command::Init(options) => init::init(&self.config, &options)?,
             Command::Check(options) => check::check(&config()?, options).await?,
+            Command::Preview(options) => preview::preview(config()?, options).await?,
             Command::Configured(command) => command.execute(&config()?).await?,
             Command::Terraform => terraform::print(&config()?)?,
             Command::Schema { markdown: true } => {
@@ -135,6 +140,10 @@ enum Configured {
     Audit(audit::Options),
     /// Take saved events again, such as those in a Lambda failure destination
     Replay(replay::Options),
+    /// Send dead letters through their pipeline again, once their cause is mended
+    Redrive(repair::RedriveOptions),
+    /// Change a column's type, and fold its rescued values back in
+    Retype(repair::RetypeOptions),
     /// Get a stopped pipeline going again
     Reset(recover::ResetOptions),
     /// Take over a table that Kafka Connect, Flink or another tool has written
@@ -154,11 +163,41 @@ impl Selection {
     }
 
     /// For commands that must not act on every pipeline by default.
-    fn one(&self, deployment: &Deployment) -> Result<Arc<Pipeline>> {
-        let [pipeline] = &*deployment.select(self.name())? else {
+    fn table(&self, deployment: &Deployment) -> Result<Arc<Pipeline>> {
+        let [pipeline] = &*deployment.tables(self.name())? else {
             bail!("the config has several pipelines: choose one with --pipeline")
         };
         Ok(pipeline.clone())
+    }
+}
+
+#[derive(Args)]
+struct TopicSelection {
+    #[command(flatten)]
+    selection: Selection,
+    /// Only this topic, where a pipeline has several
+    #[arg(long)]
+    topic: Option<String>,
+}
+
+impl TopicSelection {
+    fn all(&self, deployment: &Deployment) -> Result<Vec<Arc<Pipeline>>> {
+        let named = deployment.select(self.selection.name())?;
+        let Some(topic) = &self.topic else { return Ok(named) };
+        Ok(frazil_config::reading_topic(&named, |pipeline| &pipeline.config, topic)
+            .map_err(anyhow::Error::msg)?
+            .into_iter()
+            .cloned()
+            .collect())
+    }
+
+    fn one(&self, deployment: &Deployment) -> Result<Arc<Pipeline>> {
+        match &*self.all(deployment)? {
+            [pipeline] => Ok(pipeline.clone()),
+            _ => self.selection.table(deployment).and(Err(anyhow::anyhow!(
+                "the pipeline has several topics: choose one with --topic"
+            ))),
+        }
     }
 }
 
@@ -178,6 +217,8 @@ impl Configured {
             }
             Self::Audit(options) => audit::audit(config, deployment, options).await,
             Self::Replay(options) => replay::replay(deployment, options).await,
+            Self::Redrive(options) => repair::redrive(config, deployment, options).await,
+            Self::Retype(options) => repair::retype(deployment, options).await,
             Self::Reset(options) => recover::reset(deployment, options).await,
             Self::Adopt(options) => recover::adopt(deployment, options).await,
             Self::Run(options) => run::run(config, deployment, options).await,

@@ -7,13 +7,13 @@ use clap::Args;
 use frazil_pipeline::Deployment;
 use frazil_pipeline::recovery::{AdoptionSource, Reset, ResetReport};
 
-use crate::Selection;
+use crate::TopicSelection;
 use crate::text::{counted, grouped, say, some_of};
 
 #[derive(Args)]
 pub struct ResetOptions {
     #[command(flatten)]
-    selection: Selection,
+    selection: TopicSelection,
     /// The topic is new: start its offsets afresh, erasing nothing [the default after such a stop]
     #[arg(long, group = "how")]
     new_generation: bool,
@@ -26,6 +26,9 @@ pub struct ResetOptions {
     /// Go on without the rows that a rollback or a dropped table took
     #[arg(long, group = "how")]
     accept_loss: bool,
+    /// Give up on the offsets in holes, as when Kafka no longer has them
+    #[arg(long, group = "how")]
+    close_holes: bool,
     /// Show what it would do, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -37,6 +40,7 @@ pub async fn reset(deployment: &Deployment, options: ResetOptions) -> Result<()>
         (options.same_topic, Reset::SameTopic),
         (options.rewind, Reset::Rewind),
         (options.accept_loss, Reset::AcceptLoss),
+        (options.close_holes, Reset::CloseHoles),
     ];
     let pipeline = options.selection.one(deployment)?;
     let chosen = choices.into_iter().find_map(|(flag, reset)| flag.then_some(reset));
@@ -48,13 +52,15 @@ pub async fn reset(deployment: &Deployment, options: ResetOptions) -> Result<()>
         Reset::NewGeneration => {
             say!("{topic} goes on as generation {generation}; no row is erased.")
         }
+        Reset::CloseHoles => say!("Records in the holes of {topic} will no longer be taken."),
         Reset::SameTopic => say!("{topic} keeps its offsets."),
         Reset::Rewind | Reset::AcceptLoss => {
             say!("The reset discards {}.", counted(discarded, "pending record"))
         }
     }
+    let fate = if reset == Reset::CloseHoles { "given up" } else { "no longer taken" };
     forgotten.iter().for_each(|(partition, offsets)| {
-        say!("  partition {partition}: no longer taken: {}", some_of(offsets))
+        say!("  partition {partition}: {fate}: {}", some_of(offsets))
     });
     if !forgotten.is_empty() && reset == Reset::Rewind {
         say!(
@@ -69,7 +75,7 @@ pub async fn reset(deployment: &Deployment, options: ResetOptions) -> Result<()>
 #[derive(Args)]
 pub struct AdoptOptions {
     #[command(flatten)]
-    selection: Selection,
+    selection: TopicSelection,
     /// The column with each row's Kafka partition [default: one of the usual names]
     #[arg(long, requires = "offset_column", value_name = "COLUMN")]
     partition_column: Option<String>,

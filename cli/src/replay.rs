@@ -33,7 +33,7 @@ pub struct Options {
 pub async fn replay(deployment: &Deployment, options: Options) -> Result<()> {
     // Offsets mean something for one table only: another may have had those rows deleted.
     let only = match options.selection.name().is_some() || !options.offsets.is_empty() {
-        true => Some(options.selection.one(deployment)?.config.name.clone()),
+        true => Some(options.selection.table(deployment)?.config.name.clone()),
         false => None,
     };
     let mut named: BTreeMap<i32, Spans> = BTreeMap::new();

@@ -57,6 +57,10 @@ pub fn render(status: &Status, config_hash: &str) -> String {
         }
         None => line("table", "not created yet".into()),
     }
+    status
+        .routed
+        .iter()
+        .for_each(|(name, table)| line("routed", format!("{name}: {}", describe_contents(table))));
     let newest =
         status.newest_record.map(|time| format!(", newest record from {}", ago(Some(time))));
     line("last commit", ago(status.last_commit) + &newest.unwrap_or_default());
@@ -72,6 +76,15 @@ pub fn render(status: &Status, config_hash: &str) -> String {
             format!("{} in {}_dead_letters", grouped(table.rows), status.table)
         }),
     );
+    if status.redriving > 0 {
+        line(
+            "REDRIVING",
+            format!(
+                "{} in no table; if no redrive is running, run `frazil redrive`",
+                counted(status.redriving, "dead letter")
+            ),
+        );
+    }
     line("rescued", describe_rescued(status));
     for (function, release) in &status.functions {
         let differs = if release.config_hash == config_hash { "" } else { " (not this file's)" };

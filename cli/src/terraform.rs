@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use frazil_config::{
-    Catalog, Config, Kafka, KafkaAuth, Ledger, Pipeline, Secret, SecretPlace, Start,
+    Catalog, Config, Conversion, Kafka, KafkaAuth, Ledger, Pipeline, Registry, RegistryKind,
+    Secret, SecretPlace, Start,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -13,6 +14,7 @@ use crate::text::say;
 
 /// Longer than the minute between two ticks of a schedule, which may come some seconds late.
 const COMMIT_LOOP_SECONDS: u64 = 70;
+const MAX_SERVERS: usize = 10;
 const MAX_GROUP_LENGTH: usize = 200;
 
 /// One topic's event source mapping.
@@ -56,7 +58,7 @@ pub fn describe(config: &Config) -> Result<Value> {
     let (mut secret_arns, mut environment) = (Vec::new(), Vec::new());
     for secret in config.function_secrets() {
         match &secret.place {
-            SecretPlace::SecretsManager { arn } => secret_arns.push(arn),
+            SecretPlace::SecretsManager { arn } => secret_arns.push(complete(arn)?),
             SecretPlace::Environment { variable } => environment.push(variable),
             place => bail!(
                 "the functions cannot read {place}: use the key that ends in `_secret` or `_env`"
@@ -74,7 +76,7 @@ pub fn describe(config: &Config) -> Result<Value> {
         "catalog": describe_catalog(&config.catalog),
         "secret_arns": secret_arns,
         "environment": environment,
-        "schema_registry": null,
+        "schema_registry": config.registry.as_ref().map(describe_registry).transpose()?,
         "kafka": describe_kafka(kafka)?,
         "topics": mappings(config)?,
         "pipelines": pipelines.collect::<BTreeMap<_, _>>(),
@@ -103,6 +105,34 @@ fn describe_catalog(catalog: &Catalog) -> Value {
     })
 }
 
+/// A policy matches a secret only by its whole ARN.
+fn complete(arn: &str) -> Result<&str> {
+    let has_suffix = arn.rsplit_once('-').is_some_and(|(_, suffix)| {
+        suffix.len() == 6 && suffix.bytes().all(|byte| byte.is_ascii_alphanumeric())
+    });
+    ensure!(has_suffix, "{arn} lacks the hyphen and six characters that end a secret's ARN");
+    Ok(arn)
+}
+
+fn describe_registry(registry: &Registry) -> Result<Value> {
+    let (mut credentials, mut root_ca) = (None, None);
+    if registry.through_lambda.is_some() {
+        ensure!(
+            registry.token.is_none() && registry.password.is_none(),
+            "`through_lambda` logs in to the registry only with `credentials_secret`"
+        );
+        credentials = for_poller(registry.credentials.as_ref(), "credentials", None)?;
+        root_ca = for_poller(registry.root_ca.as_ref(), "root_ca", Some("certificate"))?;
+    }
+    Ok(json!({
+        "type": if let RegistryKind::Glue { .. } = registry.kind { "glue" } else { "confluent" },
+        "uri": registry.address().trim_end_matches('/'),
+        "through_lambda": registry.through_lambda.map(|format| if format == Conversion::Json { "JSON" } else { "SOURCE" }),
+        "credentials_secret_arn": credentials,
+        "root_ca_secret_arn": root_ca,
+    }))
+}
+
 /// Lambda reads such a secret itself, and so takes neither another place nor another member.
 fn for_poller<'a>(
     secret: Option<&'a Secret>,
@@ -114,16 +144,37 @@ fn for_poller<'a>(
         arn.with_context(|| {
             format!("Lambda's poller needs `{key}_secret`, as the ARN of a whole secret")
         })
+        .and_then(complete)
     };
     secret.map(arn).transpose()
 }
 
 fn describe_kafka(kafka: &Kafka) -> Result<Value> {
-    let is_secret =
-        |key: &str| ["password", "secret", "key.pem"].iter().any(|word| key.contains(word));
-    if let Some((key, _)) = kafka.properties.iter().find(|(key, _)| is_secret(key)) {
+    if let Some((key, _)) = kafka
+        .properties
+        .iter()
+        .find(|(key, _)| ["security.", "sasl.", "ssl."].iter().any(|kind| key.starts_with(kind)))
+    {
         bail!(
-            "[kafka.properties] `{key}` would be copied into Terraform's state and into S3: use `auth` and `credentials_secret`"
+            "Lambda's poller knows nothing of [kafka.properties] `{key}`: use `auth`, `tls` and `credentials_secret`"
+        );
+    }
+    ensure!(
+        kafka.tls || !kafka.auth.has_password(),
+        "Lambda's poller sends a password only with `tls`"
+    );
+    if kafka.cluster_arn.is_none() {
+        let is_remote = |server: &String| {
+            server.rsplit_once(':').is_some_and(|(host, port)| {
+                port.parse::<u16>().is_ok()
+                    && !host.contains(':')
+                    && !["", "localhost"].contains(&host)
+            })
+        };
+        ensure!(
+            kafka.bootstrap_servers.len() <= MAX_SERVERS
+                && kafka.bootstrap_servers.iter().all(is_remote),
+            "Lambda needs `cluster_arn`, or up to {MAX_SERVERS} `bootstrap_servers` as host:port that it can reach"
         );
     }
     let credentials = for_poller(kafka.credentials.as_ref(), "credentials", None)?;
@@ -159,7 +210,7 @@ pub fn mappings(config: &Config) -> Result<BTreeMap<&str, Mapping>> {
                 wanted.batch_window_seconds.min(other.batch_window_seconds);
             ensure!(
                 wanted == Mapping { batch_window_seconds: wanted.batch_window_seconds, ..other },
-                "the pipelines of {} share one event source mapping, so they need the same `start`, `consumer_group` and `paused`",
+                "the pipelines of {} share one event source mapping, so they need the same `start`, `consumer_group` and `paused`, and with `through_lambda` the same formats",
                 pipeline.topic
             );
         }
@@ -187,6 +238,8 @@ fn mapping(deployment: &str, pipeline: &Pipeline) -> Result<Mapping> {
             && consumer_group.chars().all(|c| c.is_ascii_alphanumeric() || "-/*:_+=.@".contains(c)),
         "Lambda needs a `consumer_group` of up to {MAX_GROUP_LENGTH} letters, digits and -/*:_+=.@"
     );
+    let encoding = &pipeline.encoding;
+    let decoded = [("KEY", encoding.key.as_ref()), ("VALUE", Some(&encoding.value))];
     Ok(Mapping {
         consumer_group,
         starting_position,
@@ -194,7 +247,14 @@ fn mapping(deployment: &str, pipeline: &Pipeline) -> Result<Mapping> {
             .map(|time| time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)),
         batch_window_seconds: reading.mapping_window(),
         enabled: !reading.paused,
-        lambda_validates: Vec::new(),
+        lambda_validates: decoded
+            .into_iter()
+            .filter(|(_, codec)| {
+                encoding.through_lambda.is_some()
+                    && codec.is_some_and(|codec| codec.format.has_schema())
+            })
+            .map(|(part, _)| part)
+            .collect(),
     })
 }
 
@@ -213,6 +273,11 @@ fn describe_pipeline(config: &Config, pipeline: &Pipeline) -> Value {
             .map(|warehouse| format!("{warehouse}/{namespace}.db/{name}"));
         json!({"namespace": namespace, "name": name, "location": location})
     };
+    let patterned = pipeline
+        .route
+        .iter()
+        .flat_map(|route| &route.pattern)
+        .map(|(start, _)| format!("{start}*"));
     json!({
         "topic": pipeline.topic,
         "freshness_seconds": pipeline.reading.freshness.as_secs(),
@@ -220,6 +285,6 @@ fn describe_pipeline(config: &Config, pipeline: &Pipeline) -> Value {
         "commit_event": commit_event.to_string(),
         "compact_event": event.to_string(),
         "paused": pipeline.reading.paused,
-        "tables": ([pipeline.table.clone(), pipeline.dead_letter_table()].map(table)),
+        "tables": Vec::from_iter(pipeline.named_tables().into_iter().chain(patterned).map(table)),
     })
 }

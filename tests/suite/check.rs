@@ -81,10 +81,13 @@ async fn terraform_refuses_what_would_lose_records_or_leak() {
     for (services, settings, cause) in [
         (aws.clone(), "start = 'latest'".into(), "can miss records"),
         (aws.clone(), format!("paused = true\n{second}"), "share one event source mapping"),
+        (format!("{aws}\nproperties.sasl.password = 'hunter2'"), String::new(), "knows nothing of"),
         (
-            format!("{aws}\nproperties.sasl.password = 'hunter2'"),
+            format!(
+                "{aws}\nauth = 'mtls'\ncredentials_secret = 'arn:aws:secretsmanager:r:1:secret:s'"
+            ),
             String::new(),
-            "Terraform's state",
+            "six characters",
         ),
         (
             format!("{aws}\nauth = 'scram-sha-512'\ncredentials_env = 'X'"),
@@ -97,8 +100,12 @@ async fn terraform_refuses_what_would_lose_records_or_leak() {
         let printed = project.frazil_fails(&["terraform"]).await;
         assert!(printed.contains(cause) && !printed.contains("hunter2"), "{printed}");
     }
-    project.write_config(&aws, &format!("freshness = '10s'\n{second}"));
+    project.write_config(
+        &format!("{aws}\nproperties.client.id = 'hunter2'"),
+        &format!("freshness = '10s' # hunter2\n{second}"),
+    );
     let plan = plan(&project).await;
+    assert!(!plan.to_string().contains("hunter2"), "{plan}");
     assert_eq!(plan["topics"][&project.name]["batch_window_seconds"], 2);
     assert_mentions(&plan["pipelines"][&project.table]["commit_event"], &["repeat_for_seconds"]);
 }
@@ -109,7 +116,7 @@ async fn check_names_what_athena_cannot_read_and_writes_nothing() {
     std::fs::remove_dir_all(project.path("frazil-data")).unwrap();
     assert_mentions(
         project.frazil(&["check"]).await,
-        &["cannot read `f`", "nested field `geo.zone`", "format 3", "3 warnings"],
+        &["`f`: Athena cannot read fixed", "nested field `geo.zone`", "format 3", "3 warnings"],
     );
     assert!(!project.path("frazil-data").exists());
 }

@@ -6,7 +6,8 @@ use frazil_table::sqlite::Database;
 use frazil_table::storage::{S3Storage, Storage};
 use frazil_tests::engines::Engine;
 use frazil_tests::project::Project;
-use frazil_tests::{assert_mentions, data, repository};
+use frazil_tests::{assert_mentions, data, records, repository};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 async fn restore(name: &str) -> Project {
@@ -59,22 +60,51 @@ async fn format_1_opens_whole_and_goes_on() {
     assert_eq!(read(&project, "n.t_dead_letters", dead_letters), json!([{"offsets": [2, 13]}]));
 }
 
-/// So functions of that release can run beside this one's.
-#[test]
-fn ledger_items_of_format_1_are_written_as_they_were() {
-    fn again<T: serde::de::DeserializeOwned + format::Stored>(body: &str) -> String {
-        format::encode(&format::decode::<T>("the item", body.as_bytes()).unwrap())
+/// A pending result as the first release declared it.
+#[derive(Deserialize)]
+struct FirstResult {
+    v: u32,
+    claims: Vec<FirstClaim>,
+    rows: Vec<FirstFile>,
+}
+
+#[derive(Debug, Deserialize, PartialEq)]
+struct FirstClaim {
+    partition: i32,
+    after: Option<i64>,
+    gain: Value,
+}
+
+#[derive(Deserialize)]
+struct FirstFile {
+    path: String,
+    size: u64,
+    footer_size: u64,
+    rows: u64,
+    memory: u64,
+    placement: Option<(i32, Value)>,
+}
+
+/// So the functions of adjacent releases can run together.
+#[tokio::test]
+async fn a_result_that_needs_nothing_new_is_in_format_1_and_under_a_kilobyte() {
+    let (project, lines) = (Project::local("").await, data::trips().lines);
+    for first in [60_000_000, 60_000_600] {
+        project.deliver(&records::dealt(&project.name, &lines, 6, first..first + 600)).await;
     }
-    let rows =
-        std::fs::read_to_string(repository().join("tests/fixtures/format-1/ledger.sql")).unwrap();
-    for row in rows.lines() {
-        let body = &row[row.find('{').unwrap()..=row.rfind('}').unwrap()];
-        let written = match row {
-            _ if row.contains("'cursor/") => again::<frazil_ledger::Cursor>(body),
-            _ if row.contains("'result/") => again::<frazil_ledger::WriteResult>(body),
-            _ if row.contains("'upkeep'") => again::<frazil_ledger::Upkeep>(body),
-            _ => again::<frazil_ledger::Control>(body),
-        };
-        assert_eq!(written, body);
-    }
+    let result = project.pipeline.ledger.pending(100).await.unwrap().results.remove(1);
+    let text = format::encode(&result);
+    assert!(text.len() < 930, "its keys take about 90 bytes more: {text}");
+
+    let old: FirstResult = serde_json::from_str(&text).unwrap();
+    let (claim, file, new) = (&result.claims[5], &old.rows[0], &result.rows[0]);
+    assert_eq!(
+        (old.v, &old.claims[5]),
+        (1, &FirstClaim { partition: 5, after: Some(10_000_099), gain: json!(claim.gain) })
+    );
+    assert_eq!(
+        (&file.path, file.size, file.footer_size, file.rows, file.memory),
+        (&new.path, new.size, new.footer_size, 600, new.memory)
+    );
+    assert_eq!(json!(file.placement), json!(new.placement));
 }

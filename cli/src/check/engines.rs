@@ -3,7 +3,7 @@
 use frazil_config::Pipeline;
 use frazil_table::Table;
 use frazil_table::catalog::NewTable;
-use frazil_table::schema::{path_to, type_name};
+use frazil_table::schema::{children, path_to, type_name};
 use iceberg::spec::{FormatVersion, PrimitiveType, Schema, Type};
 use itertools::Itertools;
 
@@ -39,19 +39,8 @@ fn check(
     }
     let name = |id| schema.name_by_field_id(id).unwrap_or_default().escape_debug();
     for field in schema.field_id_to_fields().values().sorted_by_key(|field| field.id) {
-        if let Some((engines, instead)) = unreadable(&field.field_type) {
-            let of = if field.field_type.is_struct() {
-                "a struct that wide".into()
-            } else {
-                type_name(&field.field_type)
-            };
-            findings.warn(
-                table,
-                format!(
-                    "{engines} cannot read `{}`, which is {of}. Make it {instead}",
-                    name(field.id)
-                ),
-            );
+        if let Some((problem, instead)) = unreadable(&field.field_type) {
+            findings.warn(table, format!("`{}`: {problem}. Make it {instead}", name(field.id)));
         }
     }
     for id in partition_sources {
@@ -61,19 +50,35 @@ fn check(
     }
 }
 
-/// The engines, and a type that they do read.
-fn unreadable(of: &Type) -> Option<(&'static str, &'static str)> {
+/// The problem, and a type without it.
+fn unreadable(of: &Type) -> Option<(String, &'static str)> {
     use PrimitiveType::*;
-    match of {
-        Type::Primitive(Fixed(_)) => Some(("Athena", "binary")),
-        Type::Primitive(Time) => Some(("Athena and Spark", "string")),
-        Type::Primitive(Uuid) => Some(("Athena", "string")),
+    let (problem, instead) = match of {
+        Type::Primitive(Fixed(_)) => ("Athena cannot read", "binary"),
+        Type::Primitive(Time) => ("Spark cannot read, and Athena does not list,", "string"),
+        Type::Primitive(Uuid) => ("Athena does not list", "string"),
         Type::Primitive(TimestampNs | TimestamptzNs) => {
-            Some(("Athena", "timestamp or timestamptz"))
+            ("Athena cannot read", "timestamp or timestamptz")
         }
-        Type::Struct(inner) if inner.fields().len() > SNOWFLAKE_MAX_MEMBERS => {
-            Some(("Snowflake", "a map"))
+        Type::Struct(_) if leaves(of) > SNOWFLAKE_MAX_MEMBERS => {
+            return Some((
+                format!("Snowflake cannot read a column of over {SNOWFLAKE_MAX_MEMBERS} fields"),
+                "a map, or json",
+            ));
         }
-        _ => None,
-    }
+        Type::Map(map)
+            if !matches!(
+                &*map.key_field.field_type,
+                Type::Primitive(String | Int | Long | Decimal { scale: 0, .. })
+            ) =>
+        {
+            ("Snowflake cannot read", "a map with string keys")
+        }
+        _ => return None,
+    };
+    Some((format!("{problem} {}", type_name(of)), instead))
+}
+
+fn leaves(of: &Type) -> usize {
+    children(of).iter().map(|child| leaves(&child.field_type)).sum::<usize>().max(1)
 }

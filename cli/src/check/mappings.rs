@@ -51,12 +51,7 @@ pub(super) async fn list(
 }
 
 /// Gives the consumer groups of the pipeline's mappings.
-pub(super) fn check(
-    findings: &mut Findings,
-    config: &Config,
-    pipeline: &Pipeline,
-    live: &[Value],
-) -> Vec<String> {
+pub(super) fn check(findings: &mut Findings, pipeline: &Pipeline, live: &[Value]) -> Vec<String> {
     let subject = format!("mapping of {}", pipeline.topic);
     let mappings: Vec<_> =
         live.iter().filter(|mapping| mapping["Topics"][0] == *pipeline.topic).collect();
@@ -67,7 +62,7 @@ pub(super) fn check(
     }
     for mapping in &mappings {
         let before = findings.failures + findings.warnings;
-        losses(config, pipeline, mapping).for_each(|text| findings.fail(&subject, text));
+        losses(pipeline, mapping).for_each(|text| findings.fail(&subject, text));
         risks(pipeline, mapping).for_each(|text| findings.warn(&subject, text));
         if before == findings.failures + findings.warnings {
             findings.pass(&subject, "its settings are safe");
@@ -104,14 +99,15 @@ fn found<const N: usize>(rules: [(bool, &'static str); N]) -> impl Iterator<Item
     rules.into_iter().filter_map(|(is_broken, text)| is_broken.then_some(text))
 }
 
-fn losses(
-    _config: &Config,
-    pipeline: &Pipeline,
-    mapping: &Value,
-) -> impl Iterator<Item = &'static str> + use<> {
+fn losses(pipeline: &Pipeline, mapping: &Value) -> impl Iterator<Item = &'static str> + use<> {
     let is_limited = |key: &str| mapping[key].as_i64().is_some_and(|limit| limit >= 0);
     let has_registry =
         kafka_settings(mapping)["SchemaRegistryConfig"]["SchemaRegistryURI"].is_string();
+    let format = kafka_settings(mapping)["SchemaRegistryConfig"]["EventRecordFormat"].as_str();
+    let expected = pipeline
+        .encoding
+        .through_lambda
+        .map(|format| if format == frazil_config::Conversion::Json { "JSON" } else { "SOURCE" });
     let is_queue = [mapping, kafka_settings(mapping)].iter().any(|settings| {
         settings["ConsumptionMode"].as_str().is_some_and(|mode| mode.eq_ignore_ascii_case("queue"))
     });
@@ -143,6 +139,10 @@ fn losses(
         (
             has_registry && destination(mapping) != Some("s3"),
             "Lambda's schema registry drops the records that it cannot decode. Remove it and let Frazil decode, or add an S3 failure destination",
+        ),
+        (
+            has_registry && format != expected,
+            "its registry integration gives another format than `through_lambda` says. `terraform apply` makes them agree",
         ),
         (
             mapping["State"] == "Disabled" && !pipeline.reading.paused,
@@ -187,7 +187,10 @@ fn risks(pipeline: &Pipeline, mapping: &Value) -> impl Iterator<Item = &'static 
             window > pipeline.reading.mapping_window(),
             "its batch window is too long for `freshness`. `terraform apply` shortens it",
         ),
-        (!counts_events, "it does not count dropped records. Turn on the EventCount metrics"),
+        (
+            !counts_events && mapping["ProvisionedPollerConfig"]["MinimumPollers"].is_number(),
+            "it does not count dropped records. Turn on the EventCount metrics",
+        ),
         (
             mapping["State"] == "Enabled" && pipeline.reading.paused,
             "it is enabled, though the pipeline is `paused`. `terraform apply` disables it",

@@ -108,12 +108,22 @@ async fn check_live(
     let cluster = kafka::find(findings, config, deployment).await;
     let pipelines = deployment.select(name)?;
     storage::check_ledger(findings, &pipelines[0], live_mappings.is_some()).await;
+    if let Some(registry) = &pipelines[0].registry
+        && findings
+            .attempt(
+                "registry",
+                registry.probe().await,
+                "Check [schema_registry] and your permissions",
+            )
+            .is_some()
+    {
+        findings.pass("registry", format!("{} answers", registry.address));
+    }
     for pipeline in pipelines {
         let is_empty =
             storage::check_table(findings, config, &pipeline, &deployment.config_hash).await;
-        let groups = live_mappings
-            .as_ref()
-            .map(|live| mappings::check(findings, config, &pipeline.config, live));
+        let groups =
+            live_mappings.as_ref().map(|live| mappings::check(findings, &pipeline.config, live));
         if let Some(cluster) = &cluster {
             tokio::task::block_in_place(|| {
                 kafka::check(findings, config, cluster, &pipeline.config, groups, is_empty)

@@ -11,8 +11,9 @@ use super::{Findings, engines};
 pub(super) async fn check_ledger(findings: &mut Findings, pipeline: &Pipeline, is_deployed: bool) {
     match pipeline.ledger.control().await {
         Ok(_) => findings.pass("ledger", "can be read"),
-        Err(error) if !is_deployed && error.to_string().contains("ResourceNotFound") => findings
-            .warn("ledger", "its DynamoDB table does not exist yet. `terraform apply` creates it"),
+        Err(error) if !is_deployed && error.to_string().contains("ResourceNotFound") => {
+            findings.warn("ledger", error)
+        }
         Err(error) => findings.fail(
             "ledger",
             format!(

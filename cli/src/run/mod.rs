@@ -20,7 +20,7 @@ use tokio::time::{Instant, sleep};
 use self::bounds::Position;
 use self::progress::Tally;
 use self::reader::Reader;
-use crate::Selection;
+use crate::TopicSelection;
 use crate::invoke::describe_ingest;
 use crate::kafka::Cluster;
 use crate::text::say;
@@ -32,7 +32,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 #[derive(Args)]
 pub struct Options {
     #[command(flatten)]
-    selection: Selection,
+    selection: TopicSelection,
     /// Stop at the topic's present end, with everything committed
     #[arg(long)]
     until_end: bool,
@@ -65,7 +65,7 @@ pub async fn run(config: &Config, deployment: &Deployment, options: Options) -> 
     let cluster = Cluster::find(config, &deployment.services).await?;
     let pipelines = match options.from {
         Some(_) => vec![options.selection.one(deployment)?],
-        None => deployment.select(options.selection.name())?,
+        None => options.selection.all(deployment)?,
     };
     let (options, stopping) = (Arc::new(options), Arc::new(AtomicBool::new(false)));
     tokio::spawn(stop_on_signal(stopping.clone())?);
@@ -133,7 +133,7 @@ impl Job {
         }
         let mut timers = tokio::task::JoinSet::new();
         timers.spawn(self.clone().commit_regularly());
-        if !self.options.has_end() {
+        if !self.options.has_end() && self.pipeline.config.topic == self.pipeline.config.topics[0] {
             timers.spawn(self.clone().maintain_regularly());
         }
         let (job, runtime) = (self.clone(), tokio::runtime::Handle::current());

@@ -39,7 +39,7 @@ async fn commit(
 }
 
 async fn handle(function: &Function, schedule: Schedule, deadline: Deadline) -> Result<Value> {
-    let pipelines = function.deployment.select(schedule.pipeline.as_deref())?;
+    let pipelines = function.deployment.tables(schedule.pipeline.as_deref())?;
     let length = Duration::from_secs(schedule.repeat_for_seconds.min(3600));
     let commits =
         join_all(pipelines.iter().map(|pipeline| commit(function, pipeline, length, deadline)));

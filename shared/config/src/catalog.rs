@@ -136,7 +136,9 @@ impl Catalog {
                 .and_then(|rest| rest.warehouse.as_ref())
                 .is_some_and(|name| name.contains("s3tablescatalog"));
         CatalogTraits {
-            on_aws: on_table_bucket || matches!(self, Self::Glue { .. }),
+            on_aws: on_table_bucket
+                || matches!(self, Self::Glue { .. })
+                || self.sigv4_service() == Some("glue"),
             lower_case_columns: on_table_bucket,
             maintains_tables: on_table_bucket || rest.is_some_and(|rest| rest.maintains_tables),
         }

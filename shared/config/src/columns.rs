@@ -1,19 +1,17 @@
 //! The `columns` table: declared types by column path.
 
+use frazil_decode::Notation;
 use iceberg::spec::{
     ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type,
 };
 use toml::de::DeTable;
 
-use crate::CatalogTraits;
-use crate::problem::nearest;
 use crate::section::Section;
-
-const MAX_DEPTH: usize = 16;
+use crate::{CatalogTraits, Declared};
 
 /// No column of a record may have these names. The first are Frazil's own. Engines give the others
 /// to metadata columns, and would read those in a column's place.
-pub const RESERVED_NAMES: [&str; 19] = [
+pub const RESERVED_NAMES: [&str; 20] = [
     "_kafka_topic",
     "_kafka_partition",
     "_kafka_offset",
@@ -22,6 +20,7 @@ pub const RESERVED_NAMES: [&str; 19] = [
     "_kafka_key",
     "_kafka_headers",
     "_kafka_tombstone",
+    "_kafka_redrive_offset",
     "_rescued",
     "_file",
     "_pos",
@@ -35,39 +34,26 @@ pub const RESERVED_NAMES: [&str; 19] = [
     "_commit_snapshot_id",
 ];
 
-const PRIMITIVES: &[(&str, PrimitiveType)] = &[
-    ("boolean", PrimitiveType::Boolean),
-    ("bool", PrimitiveType::Boolean),
-    ("int", PrimitiveType::Int),
-    ("integer", PrimitiveType::Int),
-    ("long", PrimitiveType::Long),
-    ("bigint", PrimitiveType::Long),
-    ("float", PrimitiveType::Float),
-    ("double", PrimitiveType::Double),
-    ("date", PrimitiveType::Date),
-    ("time", PrimitiveType::Time),
-    ("timestamp", PrimitiveType::Timestamp),
-    ("timestamptz", PrimitiveType::Timestamptz),
-    ("timestamp_ns", PrimitiveType::TimestampNs),
-    ("timestamptz_ns", PrimitiveType::TimestamptzNs),
-    ("string", PrimitiveType::String),
-    ("text", PrimitiveType::String),
-    ("varchar", PrimitiveType::String),
-    ("uuid", PrimitiveType::Uuid),
-    ("binary", PrimitiveType::Binary),
-];
+#[derive(Debug, Clone, Default)]
+pub struct Columns {
+    /// Their field ids are placeholders.
+    pub fields: Vec<NestedFieldRef>,
+    /// By full name.
+    pub notations: Vec<(String, Notation)>,
+    /// The types as they were written, by full name.
+    pub spellings: Vec<(String, String)>,
+}
 
-pub(crate) fn read(section: &mut Section, catalog: CatalogTraits) -> Vec<NestedFieldRef> {
+pub(crate) fn read(section: &mut Section, catalog: CatalogTraits) -> Columns {
     let meaning = "[Types](configuration.md#types) by column. Other columns are [inferred](data.md#inference).";
-    let mut fields = Vec::new();
+    let mut columns = Columns::default();
     if let Some(table) = section.key("columns", meaning).table("{ fare = \"decimal(10,2)\" }") {
-        read_table(section, table, &[], &mut fields);
+        read_table(section, table, &[], &mut columns);
     }
     if catalog.lower_case_columns {
-        fields.iter().map(|field| in_lower_case(field)).collect()
-    } else {
-        fields
+        columns.fields.iter_mut().for_each(|field| *field = in_lower_case(field));
     }
+    columns
 }
 
 fn in_lower_case(field: &NestedField) -> NestedFieldRef {
@@ -90,12 +76,7 @@ fn in_lower_case(field: &NestedField) -> NestedFieldRef {
     .into()
 }
 
-fn read_table(
-    section: &Section,
-    table: &DeTable,
-    parent: &[String],
-    fields: &mut Vec<NestedFieldRef>,
-) {
+fn read_table(section: &Section, table: &DeTable, parent: &[String], columns: &mut Columns) {
     let mut entries: Vec<_> = table.iter().collect();
     entries.sort_by_key(|(name, _)| name.span().start);
     for (name, value) in entries {
@@ -107,7 +88,7 @@ fn read_table(
             }
         };
         if let Some(inner) = value.get_ref().as_table() {
-            read_table(section, inner, &path, fields);
+            read_table(section, inner, &path, columns);
             continue;
         }
         section.context.convert_text(&path.join("."), value, |text| {
@@ -116,12 +97,15 @@ fn read_table(
                     "the name is reserved; a record's value of that name goes to `_rescued`".into(),
                 );
             }
-            let mut parser = TypeParser { rest: text };
-            let declared = parser.any(path.len())?;
-            match parser.rest.trim() {
-                "" => insert(fields, &path, declared),
-                rest => Err(format!("unexpected \"{rest}\" after the type")),
-            }
+            let declared = Declared::parse(text, path.len())?;
+            columns.notations.extend(
+                declared
+                    .notations
+                    .into_iter()
+                    .map(|(rest, notation)| (path.join(".") + &rest, notation)),
+            );
+            columns.spellings.push((path.join("."), text.into()));
+            insert(&mut columns.fields, &path, declared.of)
         });
     }
 }
@@ -148,11 +132,13 @@ pub(crate) fn column_name(text: &str) -> Result<String, String> {
     Ok(split_path(text)?.join("."))
 }
 
-/// Splits at dots, except inside backticks.
-fn split_path(text: &str) -> Result<Vec<String>, String> {
+/// Splits at dots, except inside backticks, where two backticks stand for one.
+pub(crate) fn split_path(text: &str) -> Result<Vec<String>, String> {
     let (mut path, mut name, mut quoted) = (Vec::new(), String::new(), false);
-    for c in text.trim().chars() {
+    let mut characters = text.trim().chars().peekable();
+    while let Some(c) = characters.next() {
         match c {
+            '`' if quoted && characters.next_if_eq(&'`').is_some() => name.push(c),
             '`' => quoted = !quoted,
             '.' if !quoted => path.push(std::mem::take(&mut name)),
             _ => name.push(c),
@@ -165,7 +151,11 @@ fn split_path(text: &str) -> Result<Vec<String>, String> {
     Ok(path)
 }
 
-fn insert(fields: &mut Vec<NestedFieldRef>, path: &[String], declared: Type) -> Result<(), String> {
+pub(crate) fn insert(
+    fields: &mut Vec<NestedFieldRef>,
+    path: &[String],
+    declared: Type,
+) -> Result<(), String> {
     let (name, rest) = path.split_first().expect("a path has a name");
     let existing = fields.iter().position(|field| field.name.to_lowercase() == name.to_lowercase());
     let mut children = match existing.map(|index| &*fields[index].field_type) {
@@ -185,107 +175,4 @@ fn insert(fields: &mut Vec<NestedFieldRef>, path: &[String], declared: Type) -> 
         None => fields.push(field),
     }
     Ok(())
-}
-
-struct TypeParser<'a> {
-    rest: &'a str,
-}
-
-impl<'a> TypeParser<'a> {
-    fn any(&mut self, depth: usize) -> Result<Type, String> {
-        if depth > MAX_DEPTH {
-            return Err(format!("columns nest at most {MAX_DEPTH} levels deep"));
-        }
-        match self.word().to_lowercase().as_str() {
-            "decimal" => self.decimal(),
-            "fixed" => {
-                self.expect('(')?;
-                let length = self.number(1, 1024, "length")?;
-                self.expect(')')?;
-                Ok(PrimitiveType::Fixed(length.into()).into())
-            }
-            "list" | "array" => {
-                self.expect('<')?;
-                let element = NestedField::list_element(0, self.any(depth + 1)?, false);
-                self.expect('>')?;
-                Ok(Type::List(ListType::new(element.into())))
-            }
-            "map" => self.map(depth),
-            "struct" => self.structure(depth),
-            word => primitive(word),
-        }
-    }
-
-    fn decimal(&mut self) -> Result<Type, String> {
-        self.expect('(')
-            .map_err(|_| "decimal needs a precision and a scale, such as decimal(10,2)")?;
-        let precision = self.number(1, 38, "precision")?;
-        let scale = if self.eat(',') { self.number(0, precision, "scale")? } else { 0 };
-        self.expect(')')?;
-        Ok(PrimitiveType::Decimal { precision, scale }.into())
-    }
-
-    fn map(&mut self, depth: usize) -> Result<Type, String> {
-        self.expect('<')?;
-        let key = self.any(depth + 1)?;
-        if !key.is_primitive() {
-            return Err("a map's keys cannot be structs, lists or maps".into());
-        }
-        self.expect(',')?;
-        let value = self.any(depth + 1)?;
-        self.expect('>')?;
-        Ok(Type::Map(MapType::optional(0, key, 0, value)))
-    }
-
-    fn structure(&mut self, depth: usize) -> Result<Type, String> {
-        self.expect('<')?;
-        let mut fields = Vec::new();
-        loop {
-            let (name, rest) =
-                self.rest.split_once(':').ok_or("expected fields such as struct<x: double>")?;
-            self.rest = rest;
-            let path = split_path(name)?;
-            insert(&mut fields, &path, self.any(depth + path.len())?)?;
-            if !self.eat(',') {
-                self.expect('>')?;
-                return Ok(Type::Struct(StructType::new(fields)));
-            }
-        }
-    }
-
-    fn word(&mut self) -> &'a str {
-        let text = self.rest.trim_start();
-        let end = text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len());
-        self.rest = &text[end..];
-        &text[..end]
-    }
-
-    fn number(&mut self, least: u32, most: u32, what: &str) -> Result<u32, String> {
-        let number = self.word().parse().ok().filter(|number| (least..=most).contains(number));
-        number.ok_or(format!("the {what} must be from {least} to {most}"))
-    }
-
-    fn eat(&mut self, symbol: char) -> bool {
-        let rest = self.rest.trim_start().strip_prefix(symbol);
-        self.rest = rest.unwrap_or(self.rest);
-        rest.is_some()
-    }
-
-    fn expect(&mut self, symbol: char) -> Result<(), String> {
-        self.eat(symbol).then_some(()).ok_or(format!("expected `{symbol}` in the type"))
-    }
-}
-
-fn primitive(word: &str) -> Result<Type, String> {
-    if let Some((_, found)) = PRIMITIVES.iter().find(|(name, _)| *name == word) {
-        return Ok(found.clone().into());
-    }
-    let names = PRIMITIVES
-        .iter()
-        .map(|(name, _)| *name)
-        .chain(["decimal", "fixed", "list", "map", "struct"]);
-    Err(format!(
-        "unknown type `{word}`; the nearest is `{}`",
-        nearest(word, names).unwrap_or_default()
-    ))
 }

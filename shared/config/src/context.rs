@@ -1,6 +1,8 @@
 //! What all the sections of one file share while it is being read.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
 
 use crate::problem::Problems;
@@ -11,13 +13,36 @@ pub(crate) struct Context<'a> {
     pub problems: Problems,
     /// Relative paths start here.
     pub folder: &'a Path,
+    /// The other files that the config names, by their relative paths.
+    pub files: RefCell<BTreeMap<String, String>>,
+    /// Whether `files` came in a bundle, and so the disk has none of them.
+    pub is_bundled: bool,
     /// `Some` where the readers run on an empty file, only to say which keys they take.
     pub descriptions: Option<RefCell<Vec<Description>>>,
 }
 
 impl<'a> Context<'a> {
     pub fn new(folder: &'a Path) -> Self {
-        Self { problems: Problems::default(), folder, descriptions: None }
+        Self {
+            problems: Problems::default(),
+            folder,
+            files: RefCell::default(),
+            is_bundled: false,
+            descriptions: None,
+        }
+    }
+
+    pub fn read_file(&self, path: &str) -> io::Result<String> {
+        if let Some(text) = self.files.borrow().get(path) {
+            return Ok(text.clone());
+        }
+        let text = if self.is_bundled {
+            Err(io::ErrorKind::NotFound.into())
+        } else {
+            read_text(&self.folder.join(path))
+        }?;
+        self.files.borrow_mut().insert(path.into(), text.clone());
+        Ok(text)
     }
 
     pub fn is_describing(&self) -> bool {
@@ -42,4 +67,14 @@ impl<'a> Context<'a> {
         };
         self.checked(key, value, result)
     }
+}
+
+/// Line ends differ between checkouts, and must not give a config another hash.
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    /// Far above any real config or schema.
+    const MAX_BYTES: u64 = 4 << 20;
+    if std::fs::metadata(path)?.len() > MAX_BYTES {
+        return Err(io::Error::other("the file is larger than 4 MiB"));
+    }
+    Ok(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }

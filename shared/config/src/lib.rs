@@ -4,6 +4,7 @@ mod address;
 mod catalog;
 mod columns;
 mod context;
+mod encoding;
 mod kafka;
 mod maintenance;
 mod partition;
@@ -11,43 +12,53 @@ mod pipeline;
 mod problem;
 mod reading;
 mod reference;
+mod registry;
+mod route;
 mod secret;
 mod section;
 mod setting;
+mod types;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 pub use address::region_of;
 pub use catalog::{Catalog, CatalogLogin, CatalogTraits, Ledger, RestCatalog};
-pub use columns::RESERVED_NAMES;
+pub use columns::{Columns, RESERVED_NAMES};
 use context::Context;
+pub use encoding::{Codec, Encoding, Format};
 pub use kafka::{Kafka, KafkaAuth};
 pub use maintenance::Maintenance;
 pub use partition::PartitionTerm;
+use pipeline::Surroundings;
 pub use pipeline::{Misfits, Pipeline, reading_topic, select};
 pub use problem::{ConfigError, Problem, is_near, nearest};
 pub use reading::{Reading, Start};
 pub use reference::{json_schema, reference_page};
+pub use registry::{Conversion, Registry, RegistryKind};
+pub use route::{Route, RouteBy};
 pub use secret::{Secret, SecretPlace};
 use section::Section;
 use serde::{Deserialize, Serialize};
-
-/// Far above any real pipeline file.
-const MAX_FILE_BYTES: u64 = 4 << 20;
+pub use types::Declared;
 
 #[derive(Debug, Clone)]
 pub struct Config {
     pub catalog: Catalog,
     pub ledger: Ledger,
     pub kafka: Option<Kafka>,
+    pub registry: Option<Registry>,
+    /// One for each topic of each `[[pipeline]]`.
     pub pipelines: Vec<Pipeline>,
     pub bundle: Bundle,
 }
 
-/// All that a config was read from, in one piece that can travel to a function.
-#[derive(Clone, Default, Serialize, Deserialize)]
+/// All that the functions need of a config and its files, in one piece.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Bundle {
     config: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    files: BTreeMap<String, String>,
 }
 
 impl Bundle {
@@ -61,20 +72,17 @@ impl Bundle {
     }
 }
 
-/// The file may hold passwords among its Kafka properties.
-impl std::fmt::Debug for Bundle {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.hash())
-    }
+/// Without comments and without `[kafka]`, which may hold passwords and which no function reads.
+fn for_functions(text: &str) -> String {
+    let settings: toml::Table = text.parse().unwrap_or_default();
+    let wanted = settings.iter().filter(|(key, _)| !key.eq_ignore_ascii_case("kafka"));
+    wanted.map(|(key, value)| format!("{key} = {value}\n")).collect()
 }
 
 impl Config {
     pub fn load(path: &Path) -> Result<Self, ConfigError> {
-        let unreadable = |error: std::io::Error| ConfigError::whole_file(path, error.to_string());
-        if std::fs::metadata(path).map_err(unreadable)?.len() > MAX_FILE_BYTES {
-            return Err(ConfigError::whole_file(path, "the file is larger than 4 MiB".into()));
-        }
-        let text = std::fs::read_to_string(path).map_err(unreadable)?;
+        let text = context::read_text(path)
+            .map_err(|error| ConfigError::whole_file(path, error.to_string()))?;
         Self::parse(&text, path)
     }
 
@@ -83,14 +91,26 @@ impl Config {
         let bundle: Bundle = serde_json::from_slice(bundle).map_err(|_| {
             ConfigError::whole_file(path, "not a bundle as `frazil terraform` makes them".into())
         })?;
-        Self::parse(&bundle.config, path)
+        Self::parse_with(&bundle.config, path, Some(bundle.files))
     }
 
     /// `path` names the file in messages, and anchors the relative paths in it.
     pub fn parse(text: &str, path: &Path) -> Result<Self, ConfigError> {
+        Self::parse_with(text, path, None)
+    }
+
+    fn parse_with(
+        text: &str,
+        path: &Path,
+        bundled: Option<BTreeMap<String, String>>,
+    ) -> Result<Self, ConfigError> {
         let absolute = std::path::absolute(path)
             .map_err(|error| ConfigError::whole_file(path, error.to_string()))?;
-        let context = Context::new(absolute.parent().unwrap_or(&absolute));
+        let context = Context {
+            is_bundled: bundled.is_some(),
+            files: bundled.unwrap_or_default().into(),
+            ..Context::new(absolute.parent().unwrap_or(&absolute))
+        };
 
         let (document, syntax_errors) = toml::de::DeTable::parse_recoverable(text);
         for error in &syntax_errors {
@@ -118,14 +138,21 @@ impl Config {
                 "The cluster, for Terraform and for the commands that read Kafka themselves.",
             )
             .and_then(Kafka::read);
-        let pipelines = Pipeline::read_all(
-            &mut root,
-            catalog.as_ref().map(Catalog::traits).unwrap_or_default(),
-        );
+        let registry = root
+            .section(
+                "schema_registry",
+                "Where the schemas of Avro and Protobuf records are. See [Formats](formats.md).",
+            )
+            .and_then(Registry::read);
+        let surroundings = Surroundings {
+            catalog: catalog.as_ref().map(Catalog::traits).unwrap_or_default(),
+            has_registry: root.has("schema_registry"),
+            through_lambda: registry.as_ref().and_then(|registry| registry.through_lambda),
+        };
+        let pipelines = Pipeline::read_all(&mut root, surroundings);
         root.finish();
-        // Line ends differ between checkouts, and must not make another hash.
-        let bundle = Bundle { config: text.trim_start_matches('\u{feff}').replace("\r\n", "\n") };
-        Some(Self { catalog: catalog?, ledger: ledger?, kafka, pipelines, bundle })
+        let bundle = Bundle { config: for_functions(text), files: root.context.files.take() };
+        Some(Self { catalog: catalog?, ledger: ledger?, kafka, registry, pipelines, bundle })
     }
 
     /// The pipeline with this name, or all of them.
@@ -135,7 +162,11 @@ impl Config {
 
     /// Those that the functions read.
     pub fn function_secrets(&self) -> Vec<&Secret> {
-        self.catalog.secret().into_iter().collect()
+        self.catalog
+            .secret()
+            .into_iter()
+            .chain(self.registry.iter().flat_map(Registry::secrets))
+            .collect()
     }
 
     /// Whether any state is kept on this machine's disk.

@@ -2,30 +2,48 @@
 
 use std::collections::HashSet;
 
-use iceberg::spec::{FormatVersion, NestedFieldRef};
+use frazil_decode::Exclusions;
+use iceberg::spec::FormatVersion;
 
 use crate::address::{table_name, topic_name};
 use crate::section::Section;
-use crate::{CatalogTraits, Maintenance, PartitionTerm, Reading, columns};
+use crate::{
+    CatalogTraits, Columns, Conversion, Encoding, Maintenance, PartitionTerm, Reading, Route,
+    columns,
+};
 
-const DEAD_LETTER_SUFFIX: &str = "_dead_letters";
+pub(crate) const DEAD_LETTER_SUFFIX: &str = "_dead_letters";
 
 #[derive(Debug, Clone)]
 pub struct Pipeline {
+    /// Shared by the pipelines of one table.
     pub name: String,
     pub topic: String,
+    /// All that feed the table.
+    pub topics: Vec<String>,
     /// `namespace.table`
     pub table: String,
+    pub encoding: Encoding,
+    pub route: Option<Route>,
     /// `None` leaves an existing table's partitioning alone, and gives a new one the default.
     pub partition_by: Option<Vec<PartitionTerm>>,
-    /// Declared columns. Their field ids are placeholders.
-    pub columns: Vec<NestedFieldRef>,
+    pub columns: Columns,
+    pub excluded: Exclusions,
     pub max_columns: usize,
     pub misfits: Misfits,
+    pub is_strict: bool,
     pub format_version: FormatVersion,
     pub reading: Reading,
     pub maintenance: Maintenance,
     pub catalog: CatalogTraits,
+}
+
+/// What the rest of the file means for a pipeline.
+#[derive(Clone, Copy)]
+pub(crate) struct Surroundings {
+    pub catalog: CatalogTraits,
+    pub has_registry: bool,
+    pub through_lambda: Option<Conversion>,
 }
 
 /// What becomes of a record with a value that its column cannot hold.
@@ -45,29 +63,65 @@ impl Pipeline {
         self.reading.consumer_group.clone().unwrap_or(format!("frazil.{}", self.table))
     }
 
-    pub(crate) fn read_all(root: &mut Section, catalog: CatalogTraits) -> Vec<Self> {
-        let sections = root.sections("pipeline", "A topic and its table. Several pipelines may read one topic, but no two may write one table.");
+    /// The name of its main table or of one that it may route to, as the catalog spells it.
+    pub fn table_named(&self, typed: &str) -> Option<String> {
+        let named = self
+            .named_tables()
+            .into_iter()
+            .find(|table| table.eq_ignore_ascii_case(typed) && *table != self.dead_letter_table());
+        named.or_else(|| {
+            let route = self.route.as_ref()?;
+            let (before, after) = route.pattern.as_ref()?;
+            route.table_for(typed.strip_prefix(before)?.strip_suffix(after)?)
+        })
+    }
+
+    /// The tables that the config names for it.
+    pub fn named_tables(&self) -> Vec<String> {
+        let routed = self.route.iter().flat_map(|route| route.tables.values().cloned());
+        let mut tables: Vec<_> =
+            [self.table.clone(), self.dead_letter_table()].into_iter().chain(routed).collect();
+        tables[2..].sort();
+        tables.dedup();
+        tables
+    }
+
+    pub(crate) fn read_all(root: &mut Section, around: Surroundings) -> Vec<Self> {
+        let sections = root.sections("pipeline", "A table and the topics that feed it. Several pipelines may read one topic, but no two may write one table.");
         if sections.is_empty() {
             root.complain("the file needs a [[pipeline]] with a `topic` and a `table`");
         }
         let (mut tables, mut names) = (HashSet::new(), HashSet::new());
         let mut pipelines = Vec::new();
         for mut section in sections {
-            let Some(pipeline) = Self::read(&mut section, catalog) else { continue };
-            let mut written = [pipeline.table.clone(), pipeline.dead_letter_table()].into_iter();
-            if let Some(table) = written.find(|table| !tables.insert(table.to_lowercase())) {
+            let Some(pipeline) = Self::read(&mut section, around) else { continue };
+            if let Some(table) = pipeline
+                .named_tables()
+                .into_iter()
+                .find(|table| !tables.insert(table.to_lowercase()))
+            {
                 section.complain(format!("another pipeline already writes to `{table}`"));
             } else if !names.insert(pipeline.name.to_lowercase()) {
                 section.complain(format!("another pipeline is already named `{}`", pipeline.name));
             }
-            pipelines.push(pipeline);
+            pipelines.extend(
+                pipeline
+                    .topics
+                    .iter()
+                    .map(|topic| Self { topic: topic.clone(), ..pipeline.clone() }),
+            );
         }
+        let reserved = std::sync::Arc::new(tables);
+        pipelines
+            .iter_mut()
+            .filter_map(|pipeline| pipeline.route.as_mut())
+            .for_each(|route| route.reserved = reserved.clone());
         pipelines
     }
 
-    fn read(section: &mut Section, catalog: CatalogTraits) -> Option<Self> {
-        let topic =
-            section.key("topic", "The Kafka topic.").required("taxi.raw_trips").text_as(topic_name);
+    fn read(section: &mut Section, around: Surroundings) -> Option<Self> {
+        let catalog = around.catalog;
+        let topics = read_topics(section);
         let table = section
             .key("table", "`namespace.name`. Each part has 1 to 240 ASCII letters, digits, underscores or hyphens. On Glue and S3 Tables: one namespace level, no hyphens, folded to lower case.")
             .required("bronze.raw_trips")
@@ -76,18 +130,24 @@ impl Pipeline {
             .key("name", "Selects the pipeline in `--pipeline` and in events.")
             .otherwise("the `table`")
             .text();
-        section.key("format", "How values are encoded.").default("json").choice(&[("json", ())]);
+        let encoding = Encoding::read(section, around);
         section
             .key("mode", "What a record does to the table.")
             .default("append")
             .choice(&[("append", ())]);
         let columns = columns::read(section, catalog);
+        let is_strict = section
+            .key("strict", "The table keeps the declared columns, or else those of its first batch, and a record with any other value is a dead letter.")
+            .flag();
         let pipeline = Self {
             name: name.or(table.clone()).unwrap_or_default(),
-            topic: topic.clone().unwrap_or_default(),
+            topic: String::new(),
+            topics,
             table: table.clone().unwrap_or_default(),
-            partition_by: PartitionTerm::read_all(section, &columns),
+            encoding,
+            partition_by: PartitionTerm::read_all(section, &columns.fields),
             columns,
+            excluded: read_exclusions(section),
             max_columns: section
                 .key("max_columns", "No column is added past this many leaf columns, not counting Frazil's own. 0 turns inference off.")
                 .default("1000")
@@ -95,25 +155,77 @@ impl Pipeline {
                 .unwrap_or_default(),
             misfits: section
                 .key("misfits", "What a [value that fits no column](data.md#rescued-values) does to its record.")
+                .only_with(!is_strict, "`strict = false`")
                 .default("rescue")
                 .choice(&[("rescue", Misfits::Rescue), ("dead_letter", Misfits::DeadLetter)])
-                .unwrap_or(Misfits::Rescue),
+                .filter(|_| !is_strict)
+                .unwrap_or(Misfits::DeadLetter),
+            is_strict,
             format_version: match section.key("format_version", "The Iceberg format of tables that Frazil creates.").default("2").integer(2..=3) {
                 Some(3) => FormatVersion::V3,
                 _ => FormatVersion::V2,
             },
             reading: Reading::read(section),
             maintenance: Maintenance::read(section, catalog),
+            route: section
+                .section("route", "Sends records to further tables by a field or a header. Those that match none go to the pipeline's own. See [Routing](routing.md).")
+                .and_then(|route| Route::read(route, catalog)),
             catalog,
         };
-        if pipeline.format_version < FormatVersion::V3
-            && pipeline.columns.iter().any(|field| columns::has_nanoseconds(&field.field_type))
-        {
-            section.complain("a column in nanoseconds needs `format_version = 3`");
-        }
+        pipeline.contradiction().into_iter().for_each(|problem| section.complain(problem));
         section.finish();
-        topic.and(table).and(Some(pipeline))
+        table.and(Some(pipeline))
     }
+
+    fn contradiction(&self) -> Option<String> {
+        if self.format_version < FormatVersion::V3
+            && self.columns.fields.iter().any(|field| columns::has_nanoseconds(&field.field_type))
+        {
+            return Some("a column in nanoseconds needs `format_version = 3`".into());
+        }
+        let sources = self.partition_by.iter().flatten().map(|term| &term.column);
+        let mut needed = self.columns.fields.iter().map(|field| &field.name).chain(sources);
+        let excluded = needed.find(|name| self.excluded.excludes(name))?;
+        Some(format!("`exclude` names `{excluded}`, which is declared or is in `partition_by`"))
+    }
+}
+
+fn read_topics(section: &mut Section) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let mut count = 0;
+    let topics = section
+        .key("topic", "The Kafka topic. With [several](routing.md#several-topics-into-one-table), the table gets the column `_kafka_topic`.")
+        .required("taxi.raw_trips")
+        .list_as(|text| {
+            count += 1;
+            if seen.insert(text.to_owned()) { topic_name(text) } else { Err(format!("{text} is there twice")) }
+        });
+    if topics.is_some() && count == 0 {
+        section.complain("`topic` names no topic");
+    }
+    topics.unwrap_or_default()
+}
+
+fn read_exclusions(section: &mut Section) -> Exclusions {
+    let meaning = "Fields that are [never stored](data.md#excluded-fields), by path. `_kafka_key` and `_kafka_headers` may be among them.";
+    let paths = section.key("exclude", meaning).list_as(|text| {
+        let path = columns::column_name(text)?;
+        let is_position = path.to_lowercase().starts_with("_kafka_")
+            && !["_kafka_key", "_kafka_headers"].contains(&&*path.to_lowercase());
+        match path {
+            _ if is_position => Err(
+                "of Frazil's own columns, only `_kafka_key` and `_kafka_headers` can be left empty"
+                    .into(),
+            ),
+            _ if path.contains(['*', '[', ']']) => {
+                Err("a path has no wildcards or indices; it passes through lists by itself".into())
+            }
+            path => Ok(path),
+        }
+    });
+    let mut excluded = Exclusions::default();
+    paths.iter().flatten().for_each(|path| excluded.add(path));
+    excluded
 }
 
 /// Those of `all` whose pipeline has this name, or all of them.

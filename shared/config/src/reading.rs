@@ -72,7 +72,7 @@ impl Reading {
                 .key("accept_aborted_transactions", "Let `frazil check --live` pass a mapping on a transactional topic, although Lambda may deliver aborted records.")
                 .flag(),
             idle_after: section
-                .key("idle_after", "The [watermark](reading.md#the-watermark) does not wait for a partition whose newest record is this much older than another's.")
+                .key("idle_after", "The [watermark](reading.md#the-watermark) does not wait for a partition that has delivered nothing for this long.")
                 .otherwise("it always waits")
                 .duration(SECOND..=30 * 86_400 * SECOND),
             batch_size: section

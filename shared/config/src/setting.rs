@@ -185,6 +185,24 @@ impl<'s, 'a> Setting<'s, 'a> {
         self.read(Kind::Amount(wanted.clone()), |_| None, convert)
     }
 
+    /// A table of texts, whose keys the user chooses.
+    pub fn texts_by_name<T>(
+        self,
+        example: &str,
+        mut convert: impl FnMut(&str) -> Result<T, String>,
+    ) -> Vec<(String, T)> {
+        let context = self.section.context;
+        let entries = self.table(example).into_iter().flatten();
+        entries
+            .filter_map(|(name, value)| {
+                Some((
+                    name.get_ref().to_string(),
+                    context.convert_text(name.get_ref(), value, &mut convert)?,
+                ))
+            })
+            .collect()
+    }
+
     /// A table whose keys the user chooses.
     pub fn table(self, example: &str) -> Option<&'a DeTable<'a>> {
         let value = self.value(Kind::Table)?;

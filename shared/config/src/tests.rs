@@ -50,7 +50,7 @@ batch_window = 5
             "frazil.toml:7: `partition_by`: `dya` is not one of: identity, year, month, day, hour, bucket, truncate, void",
             "frazil.toml:7: `partition_by`: day(fare) cannot be applied to a column of type double",
             "frazil.toml:8: `tip`: unknown type `decmal`; the nearest is `decimal`",
-            "frazil.toml:9: `format`: \"xml\" is not one of: json",
+            "frazil.toml:9: `format`: \"xml\" is not one of: json, avro, protobuf, raw",
             "frazil.toml:10: `batch_window`: expected text in quotes, with a unit if it is an amount, such as \"10s\" or \"16MiB\"",
         ]
     );
@@ -85,7 +85,7 @@ fn two_pipelines_cannot_share_a_table() {
 fn declared_columns_nest_by_path_and_by_type() {
     let columns = r#"columns = { "geo.lat" = "DOUBLE", geo.lon = "double", "`a.b`" = "long", m = "map<string, list<struct<x: int>>>" }"#;
     let config = parse(&format!("{MINIMAL}{columns}"));
-    let fields = &config.pipelines[0].columns;
+    let fields = &config.pipelines[0].columns.fields;
     assert_eq!(fields.iter().map(|field| &field.name).collect::<Vec<_>>(), ["geo", "a.b", "m"]);
     assert!(matches!(&*fields[0].field_type, Type::Struct(geo) if geo.fields().len() == 2));
     assert!(

@@ -3,6 +3,7 @@
 //! A column that a record leaves out costs nothing until its next value, when the slots between
 //! become nulls. A rejected record is undone by truncation.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -10,13 +11,21 @@ use arrow_array::types::*;
 use arrow_array::*;
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer, ToByteSlice};
 use arrow_schema::{DataType, Fields};
+use foldhash::HashSet;
+use foldhash::quality::FixedState;
 use iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, Type};
+
+use crate::json::scalar::Fit;
+use crate::{Layout, Notation};
 
 pub(crate) struct Column {
     pub id: i32,
     pub required: bool,
     /// A misfit here rejects the record.
     pub essential: bool,
+    /// A fraction here is rescued only until the column is retyped.
+    pub may_widen: bool,
+    pub notation: Option<Box<Notation>>,
     pub values: Values,
     /// Slots written so far.
     pub len: usize,
@@ -75,6 +84,20 @@ pub(crate) struct Repeated {
 }
 
 impl Repeated {
+    /// Adds a map's key, unless it does not fit or is among those of the same map with these
+    /// hashes. Two keys with one hash only get the second rescued, so nothing is lost.
+    pub fn add_key(&mut self, slot: usize, hashes: &mut HashSet<u64>, text: &str) -> bool {
+        let keys = &mut self.columns[0];
+        let fit = crate::json::scalar::append_map_key(&mut keys.values, text);
+        keys.len += usize::from(fit != Fit::Misfit);
+        let is_added = fit == Fit::Exact
+            && hashes.insert(FixedState::default().hash_one(keys.values.bytes_at(slot)));
+        if !is_added {
+            keys.truncate(slot);
+        }
+        is_added
+    }
+
     pub fn items(&self) -> usize {
         *self.offsets.last().expect("offsets start with 0") as usize
     }
@@ -89,7 +112,7 @@ pub(crate) struct StructPlace {
 }
 
 pub(crate) struct Planner<'a> {
-    pub essential_ids: &'a [i32],
+    pub layout: &'a Layout,
     /// By ordinal.
     pub structs: Vec<StructPlace>,
     pub leaves: usize,
@@ -130,7 +153,10 @@ impl Planner<'_> {
         Column {
             id: field.id,
             required: field.required,
-            essential: field.required || self.essential_ids.iter().any(|id| contains(field, *id)),
+            essential: field.required
+                || self.layout.essential_ids.iter().any(|id| contains(field, *id)),
+            may_widen: self.layout.widenable_ids.contains(&field.id),
+            notation: self.layout.notations.get(&field.id).cloned().map(Box::new),
             values,
             len: 0,
             nulls: Vec::new(),

@@ -7,7 +7,7 @@ use iceberg::spec::{NestedField, NestedFieldRef, Transform, Type};
 use crate::Layout;
 
 /// Deeper values are rescued: engines and the table's metadata file have limits of their own.
-const MAX_DEPTH: usize = 16;
+pub(crate) const MAX_DEPTH: usize = 16;
 /// Glue's limit.
 const MAX_NAME_BYTES: usize = 255;
 
@@ -23,14 +23,24 @@ pub struct NewField {
 #[derive(Debug, Default)]
 pub struct Inferred {
     pub fields: Vec<NewField>,
+    /// As opposed to being declared.
+    pub is_from_records: bool,
+    /// Existing fields, made wider or optional.
+    pub changed: Vec<NestedFieldRef>,
     /// Awaited columns whose values were all of a type that their transform does not take.
     pub unusable: Vec<(String, Type)>,
     /// While columns are awaited: the full name of every key seen, null-valued ones included.
     pub names_seen: Vec<String>,
 }
 
+impl Inferred {
+    pub fn changes_nothing(&self) -> bool {
+        self.fields.is_empty() && self.changed.is_empty()
+    }
+}
+
 pub(crate) struct Growth<'a> {
-    layout: &'a Layout,
+    pub layout: &'a Layout,
     /// Iceberg indexes columns by dotted name in any case, so `a.b` and `a` → `b` collide.
     taken: HashSet<String>,
     room: usize,
@@ -59,7 +69,7 @@ impl<'a> Growth<'a> {
             layout,
             taken: names.map(|name| folded(name)).collect(),
             room,
-            inferred: Inferred::default(),
+            inferred: Inferred { is_from_records: true, ..Inferred::default() },
         }
     }
 
@@ -73,7 +83,8 @@ impl<'a> Growth<'a> {
             && !name.contains(|c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'))
             && depth <= MAX_DEPTH
             && (self.room > 0 || self.awaited_at(&full_name).next().is_some());
-        (usable && self.taken.insert(folded(&full_name))).then_some(full_name)
+        let is_excluded = self.layout.excluded.excludes(&full_name);
+        (usable && !is_excluded && self.taken.insert(folded(&full_name))).then_some(full_name)
     }
 
     /// A new column under a name that has been claimed.
@@ -102,12 +113,14 @@ impl<'a> Growth<'a> {
         self.awaited_at(full_name).all(|awaited| awaited.map_or(of.is_struct(), takes))
     }
 
-    /// Gives back a name for which no type was found.
-    pub fn release_name(&mut self, full_name: &str) {
-        self.taken.remove(&folded(full_name));
-    }
-
-    pub fn count_leaf(&mut self) {
-        self.room = self.room.saturating_sub(1);
+    /// Gives the type if the column may have it, and else gives back the name.
+    pub fn settle(&mut self, full_name: String, found: Option<Type>) -> Option<Type> {
+        if let Some(of) = found.as_ref().filter(|of| self.suits(&full_name, of)) {
+            self.room = self.room.saturating_sub(of.is_primitive().into());
+            return found;
+        }
+        self.taken.remove(&folded(&full_name));
+        self.inferred.unusable.extend(found.map(|of| (full_name, of)));
+        None
     }
 }

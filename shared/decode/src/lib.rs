@@ -1,17 +1,33 @@
 //! Record bytes to Arrow rows or rejections. Knows nothing of AWS, Kafka or tables on disk.
 
+pub mod arrow_values;
 mod column;
+pub mod convert;
+mod datum;
+mod decoder;
+mod exclude;
+mod fault;
+mod frame;
 mod growth;
 mod json;
 mod layout;
+mod notation;
+mod rescue;
 mod time;
+mod typed;
+mod walker;
 
+pub use datum::Datum;
+pub use decoder::{Decoder, Part, Payload, Row};
+pub use exclude::Exclusions;
+pub use frame::{Frame, SchemaId};
 pub use growth::{Inferred, NewField};
-pub use json::JsonDecoder;
 pub use layout::{Layout, Tolerance};
-pub use time::MICROS_RANGE;
+pub use notation::{Notation, Pattern};
+pub use time::{MICROS_RANGE, Unit};
+pub use typed::{MAX_SCHEMA_BYTES, Message, WriterSchema};
 
-/// Records larger than this are rejected unread.
+/// Records larger than this, as they come or once unpacked, are rejected unread.
 pub const MAX_RECORD_BYTES: usize = 64 << 20;
 /// Records nested deeper than this are rejected.
 pub const MAX_NESTING: usize = 100;
@@ -33,6 +49,16 @@ pub enum Rejection {
     NotUtf8,
     #[error("invalid JSON at byte {position}: {problem}")]
     InvalidJson { position: usize, problem: &'static str },
+    #[error("invalid {format}: {problem}")]
+    Invalid { format: &'static str, problem: &'static str },
+    #[error("invalid Protobuf: a field comes in pieces that cannot be merged")]
+    Scattered,
+    #[error("the index after its header names no message of its schema")]
+    UnknownMessage,
+    #[error("its schema lacks the field numbered `{path}`, which may be one that `exclude` names")]
+    UnknownField { path: String },
+    #[error("its header says that it is compressed with zlib, but it does not unpack")]
+    BadCompression,
     #[error("the value is JSON, but not an object")]
     NotAnObject,
     #[error("the value is nested more than {MAX_NESTING} levels deep")]

@@ -1,9 +1,41 @@
 //! ISO 8601 dates and times.
 
+use std::fmt::{self, Write};
 use std::ops::RangeInclusive;
+
+use chrono::{DateTime, NaiveDate};
+
+use crate::json::scanner::Scanner;
 
 /// Years 1 to 9999, which every engine can show.
 pub const MICROS_RANGE: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999_999;
+
+const NANOS_A_SECOND: i128 = 1_000_000_000;
+pub(crate) const NANOS_A_DAY: i128 = 86_400 * NANOS_A_SECOND;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Unit {
+    Days,
+    Seconds,
+    Millis,
+    Micros,
+    Nanos,
+}
+
+impl Unit {
+    #[inline]
+    pub(crate) fn nanos(self) -> i128 {
+        [NANOS_A_DAY, NANOS_A_SECOND, 1_000_000, 1000, 1][self as usize]
+    }
+
+    /// `None` unless the text is a number of this unit that comes to whole nanoseconds.
+    pub(crate) fn nanos_in(self, text: &str) -> Option<i128> {
+        let mut scanner = Scanner::new(text);
+        let number = scanner.number().ok().filter(|_| scanner.position == text.len())?;
+        let scaled = number.to_scaled(9)?.checked_mul(self.nanos())?;
+        (scaled % NANOS_A_SECOND == 0).then_some(scaled / NANOS_A_SECOND)
+    }
+}
 
 /// Seconds since the epoch or since midnight, and the fraction after them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -15,6 +47,25 @@ pub(crate) struct Moment {
 }
 
 impl Moment {
+    /// `None` far outside the years that any column holds.
+    #[inline]
+    pub fn from_nanos(nanos: i128) -> Option<Self> {
+        // Dividing 128 bits is slow, and the years 1678 to 2262 fit in 64.
+        let (seconds, nanos) = match i64::try_from(nanos) {
+            Ok(short) => (short.div_euclid(1_000_000_000), short.rem_euclid(1_000_000_000) as u32),
+            Err(_) => (
+                nanos.div_euclid(NANOS_A_SECOND).try_into().ok()?,
+                nanos.rem_euclid(NANOS_A_SECOND) as u32,
+            ),
+        };
+        (seconds.unsigned_abs() < 1 << 40).then_some(Self {
+            seconds,
+            nanos,
+            past_nanos: false,
+            zoned: false,
+        })
+    }
+
     /// The count of microseconds or nanoseconds, and whether that is all of the value.
     #[inline]
     pub fn ticks(self, in_nanos: bool) -> Option<(i64, bool)> {
@@ -40,8 +91,7 @@ fn two_digits(tens: u8, ones: u8) -> Option<u32> {
 pub(crate) fn date(text: &[u8]) -> Option<i32> {
     let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text else { return None };
     let year = two_digits(y1, y2)? * 100 + two_digits(y3, y4)?;
-    let date =
-        chrono::NaiveDate::from_ymd_opt(year as i32, two_digits(m1, m2)?, two_digits(d1, d2)?)?;
+    let date = NaiveDate::from_ymd_opt(year as i32, two_digits(m1, m2)?, two_digits(d1, d2)?)?;
     (year > 0).then(|| date.to_epoch_days())
 }
 
@@ -99,6 +149,36 @@ fn zone_offset(text: &[u8]) -> Option<i64> {
         b'+' => Some(seconds),
         b'-' => Some(-seconds),
         _ => None,
+    }
+}
+
+pub(crate) fn showable_day(days: i64) -> Option<i32> {
+    MICROS_RANGE.contains(&days.checked_mul(86_400_000_000)?).then_some(days as i32)
+}
+
+pub(crate) fn write_date(days: i64, text: &mut String) -> fmt::Result {
+    match i32::try_from(days).ok().and_then(NaiveDate::from_epoch_days) {
+        Some(date) => write!(text, "{date}"),
+        None => write!(text, "{days} days"),
+    }
+}
+
+fn calendar(nanos: i128) -> Option<chrono::NaiveDateTime> {
+    let moment = Moment::from_nanos(nanos)?;
+    Some(DateTime::from_timestamp(moment.seconds, moment.nanos)?.naive_utc())
+}
+
+/// PostgreSQL has a 24:00:00, and MySQL times that are negative or longer than a day.
+pub(crate) fn write_time(nanos: i128, text: &mut String) -> fmt::Result {
+    let (sign, size) = (if nanos < 0 { "-" } else { "" }, nanos.abs());
+    let rest = calendar(size % (3600 * NANOS_A_SECOND)).expect("under an hour");
+    write!(text, "{sign}{:02}:{}", size / (3600 * NANOS_A_SECOND), rest.format("%M:%S%.f"))
+}
+
+pub(crate) fn write_timestamp(nanos: i128, zoned: bool, text: &mut String) -> fmt::Result {
+    match calendar(nanos) {
+        Some(time) => write!(text, "{time:?}{}", if zoned { "Z" } else { "" }),
+        None => write!(text, "{nanos} ns"),
     }
 }
 

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// The newest format that this release reads.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 pub trait Stored: Serialize {
     /// The oldest format that says all of it. A value is written in that one, so that a release is

@@ -1,7 +1,7 @@
 //! What the ledger holds.
 
 use frazil_table::partition::Partition;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use uuid::Uuid;
 
 use crate::format::Stored;
@@ -30,11 +30,56 @@ pub struct WriteResult {
     pub table: Uuid,
     pub source: String,
     pub generation: i32,
+    #[serde(serialize_with = "brief_claims")]
     pub claims: Vec<Claim>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty", serialize_with = "brief_files")]
     pub rows: Vec<PendingFile>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dead_letters: Option<PendingFile>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub routed: Vec<Routed>,
+}
+
+/// Rows for another table than the main one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Routed {
+    pub table: String,
+    pub uuid: Uuid,
+    pub files: Vec<PendingFile>,
+}
+
+/// DynamoDB bills a write by the kilobyte, and without the names of its parts a result of six
+/// partitions fits in one. Every release reads a struct from a list too.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Brief<List, Named> {
+    List(List),
+    Named(Named),
+}
+
+fn brief_claims<S: Serializer>(claims: &[Claim], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(claims.iter().map(|claim| match claim {
+        Claim { partition, after, gain, last_time: None } => Brief::List((partition, after, gain)),
+        _ => Brief::Named(claim),
+    }))
+}
+
+fn brief_files<S: Serializer>(files: &[PendingFile], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(files.iter().map(|file| match file {
+        PendingFile {
+            path,
+            size,
+            footer_size,
+            rows,
+            memory,
+            placement,
+            last_field_id: None,
+            fractions,
+        } if fractions.is_empty() => {
+            Brief::List((path, size, footer_size, rows, memory, placement))
+        }
+        _ => Brief::Named(file),
+    }))
 }
 
 impl WriteResult {
@@ -47,7 +92,11 @@ impl WriteResult {
     }
 
     pub fn files(&self) -> impl Iterator<Item = &PendingFile> {
-        self.rows.iter().chain(&self.dead_letters)
+        self.row_files().chain(&self.dead_letters)
+    }
+
+    pub fn row_files(&self) -> impl Iterator<Item = &PendingFile> {
+        self.rows.iter().chain(self.routed.iter().flat_map(|routed| &routed.files))
     }
 }
 
@@ -58,6 +107,9 @@ pub struct Claim {
     /// The cursor's link before this result: it is committed only after that offset.
     pub after: Option<i64>,
     pub gain: Progress,
+    /// The timestamp of its last record, where that is not about the gain's newest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_time: Option<i64>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -72,6 +124,12 @@ pub struct PendingFile {
     /// The spec id and the partition. A staged file has none: the committer regroups its rows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<(i32, Partition)>,
+    /// The table's highest when the file was written, if by then any of its columns had been retyped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_field_id: Option<i32>,
+    /// The ids of the long columns for which it has fractions in `_rescued`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fractions: Vec<i32>,
 }
 
 /// One for each main table. Every ingest reads it.
@@ -91,6 +149,9 @@ pub struct Stop {
     /// The topic's generation when it was found replaced, or when a reset began.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub generation: Option<i32>,
+    /// Which topic that was, where the table has several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub topic: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -134,7 +195,13 @@ pub struct Release {
 }
 
 impl Stored for Cursor {}
-impl Stored for WriteResult {}
+
+impl Stored for WriteResult {
+    fn format(&self) -> u32 {
+        if self.routed.is_empty() && !self.source.starts_with("redrive:") { 1 } else { 2 }
+    }
+}
+
 impl Stored for PendingFile {}
 impl Stored for Control {}
 impl Stored for Upkeep {}

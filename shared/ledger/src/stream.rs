@@ -10,7 +10,7 @@ use crate::Spans;
 /// One Kafka partition in one life of its topic, or one input file.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StreamId {
-    /// A topic; or `input:<hash>` or `replay:<topic>`, which no topic can be named.
+    /// A topic; or `input:<hash>`, `replay:<topic>` or `redrive:<uuid>`, which no topic can be named.
     pub source: String,
     pub generation: i32,
     pub partition: i32,
@@ -64,6 +64,18 @@ pub struct Progress {
     /// A hash of the MSK cluster's ARN.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<u32>,
+    /// Only in the table, where the committer keeps it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reached: Option<Reached>,
+}
+
+/// In milliseconds since the epoch.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reached {
+    /// The timestamp of the stream's last record, or the time when it was taken if that is earlier.
+    pub time: i64,
+    pub first_heard: i64,
+    pub last_heard: i64,
 }
 
 impl Progress {
@@ -77,6 +89,12 @@ impl Progress {
         self.first = self.first.into_iter().chain(gain.first).min();
         self.last = self.last.max(gain.last);
         self.cluster = self.cluster.or(gain.cluster);
+    }
+
+    /// The offsets that are missing between where reading began and the last that was taken.
+    pub fn holes(&self) -> Spans {
+        let start = self.origin.into_iter().chain(self.spans.start()).min().unwrap_or(0);
+        Spans::from(start..self.spans.end().unwrap_or(start)).without(&self.spans)
     }
 
     pub fn forget_evidence(&mut self) {
@@ -97,6 +115,7 @@ impl Progress {
             first: changed(self.first, earlier.first),
             last: changed(self.last, earlier.last),
             cluster: changed(self.cluster, earlier.cluster),
+            reached: None,
         }
     }
 }

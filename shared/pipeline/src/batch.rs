@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use frazil_decode::SchemaId;
+
 /// The `_kafka_partition` of records that come from a file and not from Kafka.
 pub const INPUT_PARTITION: i32 = -1;
 
@@ -22,6 +24,28 @@ pub struct Record {
     /// `None` for a tombstone.
     pub value: Option<Slice>,
     pub headers: Range<u32>,
+    /// One past an index into the batch's extras, or 0.
+    extra: u32,
+}
+
+/// What few batches need to say of a record.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Extra {
+    /// From the headers that Lambda's registry integration took off.
+    pub key_schema: Option<SchemaId>,
+    pub value_schema: Option<SchemaId>,
+    pub origin: Option<Origin>,
+}
+
+/// Where a redriven record first came from.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Origin {
+    pub topic: String,
+    pub partition: i32,
+    pub offset: i64,
+    pub generation: i32,
+    /// Its dead letter did not keep its bytes, and Kafka has not either.
+    pub is_gone: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -49,6 +73,8 @@ pub enum Source {
     Named,
     /// A file, by its hash: a stream of its own.
     File(String),
+    /// Dead letters, by the UUID of their table: a stream of their own too.
+    Redrive(uuid::Uuid),
 }
 
 impl Source {
@@ -67,6 +93,7 @@ pub struct Batch {
     pub partitions: BTreeMap<i32, PartitionRecords>,
     bytes: Vec<u8>,
     headers: Vec<Header>,
+    extras: Vec<Extra>,
     /// How many of the headers belong to a record so far.
     headers_pushed: u32,
     record_count: usize,
@@ -86,17 +113,34 @@ impl Batch {
             .iter()
             .filter(|record| offsets.contains(&record.offset))
         {
-            for header in self.headers(record) {
-                piece.add_header(
-                    self.bytes(header.key),
-                    header.value.map(|value| self.bytes(value)),
-                );
-            }
-            let [key, value] = [record.key, record.value]
-                .map(|slice| slice.map(|slice| piece.store(self.bytes(slice))));
-            piece.push(partition, record.offset, record.timestamp, key, value);
+            piece.copy(self, record, partition, record.offset);
         }
         piece
+    }
+
+    /// Adds another batch's record at this position.
+    pub(crate) fn copy(&mut self, from: &Self, record: &Record, partition: i32, offset: i64) {
+        for header in from.headers(record) {
+            self.add_header(from.bytes(header.key), header.value.map(|value| from.bytes(value)));
+        }
+        let [key, value] = [record.key, record.value]
+            .map(|slice| slice.map(|slice| self.store(from.bytes(slice))));
+        self.push(partition, offset, record.timestamp, key, value);
+        self.annotate_last(partition, from.extra(record).clone());
+    }
+
+    pub fn annotate_last(&mut self, partition: i32, extra: Extra) {
+        if self.extras.last() != Some(&extra) {
+            self.extras.push(extra);
+        }
+        let last = self.partitions.get_mut(&partition).and_then(|of| of.records.last_mut());
+        last.expect("a record was pushed").extra = self.extras.len() as u32;
+    }
+
+    #[inline]
+    pub fn extra(&self, record: &Record) -> &Extra {
+        static NONE: Extra = Extra { key_schema: None, value_schema: None, origin: None };
+        self.extras.get((record.extra as usize).wrapping_sub(1)).unwrap_or(&NONE)
     }
 
     /// Keeps the topic and the memory.
@@ -104,6 +148,7 @@ impl Batch {
         self.partitions.clear();
         self.bytes.clear();
         self.headers.clear();
+        self.extras.clear();
         (self.headers_pushed, self.record_count) = (0, 0);
     }
 
@@ -172,7 +217,7 @@ impl Batch {
         let into = self.open(partition, offset);
         debug_assert!(offset >= into.covers.end);
         into.covers.end = offset + 1;
-        into.records.push(Record { offset, timestamp, key, value, headers });
+        into.records.push(Record { offset, timestamp, key, value, headers, extra: 0 });
     }
 
     /// Starts a partition at `offset`, unless it has been started.

@@ -8,12 +8,15 @@ use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::*;
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field};
-use frazil_decode::MICROS_RANGE;
+use frazil_config::Conversion;
+use frazil_decode::{MICROS_RANGE, SchemaId};
 use iceberg::spec::{ListType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type};
 
-use crate::batch::{Batch, Record};
+use crate::batch::{Extra, INPUT_PARTITION, Record, Slice};
+use crate::ingest::Input;
 use crate::{Error, Remedy, Result};
 
+pub(crate) const TOPIC: &str = "_kafka_topic";
 pub(crate) const PARTITION: &str = "_kafka_partition";
 pub(crate) const OFFSET: &str = "_kafka_offset";
 pub(crate) const GENERATION: &str = "_kafka_generation";
@@ -24,9 +27,19 @@ pub(crate) const TOMBSTONE: &str = "_kafka_tombstone";
 pub(crate) const RESCUED: &str = "_rescued";
 pub(crate) const VALUE: &str = "value";
 pub(crate) const ERROR: &str = "error";
+/// Filled by the decoder, like a record's own columns.
+pub(crate) const DECODED_KEY: &str = "_key";
+/// In files only.
+pub(crate) const STREAM_OFFSET: &str = "_kafka_redrive_offset";
+/// Just below the ids that Iceberg reserves, where no table's own will reach.
+pub(crate) const FIRST_HIDDEN_ID: i32 = 2_147_483_001;
 
 fn field(name: &str, of: impl Into<Type>) -> NestedFieldRef {
     NestedField::optional(0, name, of.into()).into()
+}
+
+pub(crate) fn topic_field() -> NestedFieldRef {
+    field(TOPIC, PrimitiveType::String)
 }
 
 fn kafka_fields() -> Vec<NestedFieldRef> {
@@ -45,61 +58,102 @@ fn kafka_fields() -> Vec<NestedFieldRef> {
     ]
 }
 
-pub(crate) fn own_fields() -> Vec<NestedFieldRef> {
-    [kafka_fields(), vec![field(RESCUED, PrimitiveType::String)]].concat()
+pub(crate) fn own_fields(config: &frazil_config::Pipeline) -> Vec<NestedFieldRef> {
+    let topic = (config.topics.len() > 1).then(topic_field);
+    topic.into_iter().chain(kafka_fields()).chain([field(RESCUED, PrimitiveType::String)]).collect()
 }
 
-pub(crate) fn dead_letter_fields() -> Vec<NestedFieldRef> {
-    [kafka_fields(), vec![field(VALUE, PrimitiveType::Binary), field(ERROR, PrimitiveType::String)]]
-        .concat()
+/// Pending files number them in this order, so new ones go last.
+pub(crate) fn dead_letter_fields(with_topic: bool) -> Vec<NestedFieldRef> {
+    let own = [field(VALUE, PrimitiveType::Binary), field(ERROR, PrimitiveType::String)];
+    kafka_fields().into_iter().chain(own).chain(with_topic.then(topic_field)).collect()
 }
 
-pub(crate) fn is_own(name: &str) -> bool {
-    [PARTITION, OFFSET, GENERATION, TIMESTAMP, KEY, HEADERS, TOMBSTONE, RESCUED]
+pub fn is_own(name: &str) -> bool {
+    [TOPIC, PARTITION, OFFSET, GENERATION, TIMESTAMP, KEY, HEADERS, TOMBSTONE, RESCUED]
         .iter()
         .any(|own| own.eq_ignore_ascii_case(name))
 }
 
 /// `None` also for a time that engines cannot show, as when a producer sends microseconds.
-pub(crate) fn timestamp_micros(record: &Record) -> Option<i64> {
+fn timestamp_micros(record: &Record) -> Option<i64> {
     record.timestamp?.checked_mul(1000).filter(|micros| MICROS_RANGE.contains(micros))
 }
 
-/// The records behind a table's new rows, each with its partition.
-pub(crate) struct Origins<'a> {
-    pub batch: &'a Batch,
-    pub generation: i32,
-    pub records: Vec<(i32, &'a Record)>,
+/// A Kafka timestamp that its column cannot hold.
+#[inline]
+pub(crate) fn odd_timestamp(record: &Record) -> Option<i64> {
+    record.timestamp.filter(|_| timestamp_micros(record).is_none())
 }
 
-impl Origins<'_> {
-    /// The values of a `_kafka_*` column, or of a dead letter's `value`.
-    pub fn column(&self, field: &Field) -> ArrayRef {
+impl Input<'_> {
+    /// The values of a `_kafka_*` column, or of a dead letter's `value`. If they are `withheld`,
+    /// those that hold a record's own bytes are null.
+    pub(crate) fn column(&self, field: &Field, withheld: bool) -> ArrayRef {
         let records = || self.records.iter().map(|(_, record)| *record);
-        let bytes = |slice: fn(&Record) -> _| {
-            let values =
-                records().map(|record| Option::map(slice(record), |slice| self.batch.bytes(slice)));
-            Arc::new(values.collect::<LargeBinaryArray>())
+        let origins = || {
+            self.records.iter().map(|(partition, record)| {
+                (*partition, record.offset, self.batch.extra(record).origin.as_ref())
+            })
         };
         match field.name().to_lowercase().as_str() {
-            PARTITION => Arc::new(Int32Array::from_iter_values(
-                self.records.iter().map(|(partition, _)| *partition),
+            KEY | VALUE | HEADERS if withheld => {
+                new_null_array(field.data_type(), self.records.len())
+            }
+            TOPIC => Arc::new(StringArray::from_iter_values(
+                origins()
+                    .map(|(.., origin)| origin.map_or(&self.batch.topic, |origin| &origin.topic)),
             )),
-            OFFSET => Arc::new(Int64Array::from_iter_values(records().map(|record| record.offset))),
-            GENERATION => Arc::new(Int32Array::from_value(self.generation, self.records.len())),
+            PARTITION => {
+                Arc::new(Int32Array::from_iter_values(origins().map(|(partition, _, origin)| {
+                    origin.map_or(partition, |origin| origin.partition)
+                })))
+            }
+            OFFSET => Arc::new(Int64Array::from_iter_values(
+                origins().map(|(_, offset, origin)| origin.map_or(offset, |origin| origin.offset)),
+            )),
+            GENERATION => {
+                Arc::new(Int32Array::from_iter_values(origins().map(|(.., origin)| {
+                    origin.map_or(self.generation, |origin| origin.generation)
+                })))
+            }
             TIMESTAMP => {
                 let times: TimestampMicrosecondArray = records().map(timestamp_micros).collect();
                 Arc::new(times.with_data_type(field.data_type().clone()))
             }
-            KEY => bytes(|record| record.key),
-            VALUE => bytes(|record| record.value),
-            TOMBSTONE => Arc::new(BooleanArray::new(
-                records().map(|record| record.value.is_none()).collect(),
-                None,
-            )),
+            KEY => self.bytes(|record, extra| (record.key, extra.key_schema)),
+            VALUE => self.bytes(|record, extra| (record.value, extra.value_schema)),
+            TOMBSTONE => {
+                let is_tombstone = |record: &Record| {
+                    record.value.is_none()
+                        && !self
+                            .batch
+                            .extra(record)
+                            .origin
+                            .as_ref()
+                            .is_some_and(|origin| origin.is_gone)
+                };
+                Arc::new(BooleanArray::new(records().map(is_tombstone).collect(), None))
+            }
             HEADERS => self.headers(field.data_type()),
             other => unreachable!("{other} is not one of Frazil's columns"),
         }
+    }
+
+    /// As Kafka has them: with the header that Lambda's registry integration took off.
+    fn bytes(&self, of: impl Fn(&Record, &Extra) -> (Option<Slice>, Option<SchemaId>)) -> ArrayRef {
+        let encoding = &self.config.encoding;
+        let restores = encoding.is_framed && encoding.through_lambda != Some(Conversion::Json);
+        let mut values = LargeBinaryBuilder::with_capacity(self.records.len(), 0);
+        for (_, record) in &self.records {
+            match of(record, self.batch.extra(record)) {
+                (Some(slice), Some(id)) if restores => {
+                    values.append_value([&id.header(), self.batch.bytes(slice)].concat())
+                }
+                (slice, _) => values.append_option(slice.map(|slice| self.batch.bytes(slice))),
+            }
+        }
+        Arc::new(values.finish())
     }
 
     fn headers(&self, of: &DataType) -> ArrayRef {
@@ -135,13 +189,17 @@ pub(crate) fn by_name<'a>(rows: &'a RecordBatch, name: &str) -> Option<&'a Array
     Some(rows.column(index))
 }
 
-/// The partition and offset of each row of a pending file.
-pub(crate) fn positions(rows: &RecordBatch) -> Result<impl Iterator<Item = (i32, i64)>> {
+/// The place of each row of a pending file in its stream: a partition and an offset.
+pub(crate) fn positions(rows: &RecordBatch) -> Result<Vec<(i32, i64)>> {
+    let longs =
+        |name| by_name(rows, name).and_then(|column| column.as_primitive_opt::<Int64Type>());
+    if let Some(offsets) = longs(STREAM_OFFSET) {
+        return Ok(offsets.values().iter().map(|offset| (INPUT_PARTITION, *offset)).collect());
+    }
     let partitions =
         by_name(rows, PARTITION).and_then(|column| column.as_primitive_opt::<Int32Type>());
-    let offsets = by_name(rows, OFFSET).and_then(|column| column.as_primitive_opt::<Int64Type>());
     let (partitions, offsets) = partitions
-        .zip(offsets)
+        .zip(longs(OFFSET))
         .ok_or_else(|| Error::new(Remedy::Repair, "a pending file lacks its offsets"))?;
-    Ok(partitions.values().iter().copied().zip(offsets.values().iter().copied()))
+    Ok(partitions.values().iter().copied().zip(offsets.values().iter().copied()).collect())
 }

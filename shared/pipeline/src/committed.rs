@@ -15,6 +15,7 @@ use crate::{Error, Remedy, Result};
 
 const STREAM_PREFIX: &str = "frazil.stream.";
 const OUTBOX_PREFIX: &str = "frazil.outbox.";
+const OWED_PREFIX: &str = "frazil.owed.";
 const HEAD: &str = "frazil.head";
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -25,6 +26,30 @@ pub(crate) struct Committed {
     /// Dead letters that this table has accounted for, and that their own table may still lack,
     /// by the sequence number of the commit that owes them.
     pub outbox: BTreeMap<i64, PendingFile>,
+    /// The same for routed rows.
+    pub owed: BTreeMap<i64, OwedList>,
+}
+
+/// Names a file, since the list itself can be long.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct OwedList {
+    pub path: String,
+}
+
+impl format::Stored for OwedList {
+    fn format(&self) -> u32 {
+        2
+    }
+}
+
+impl OwedList {
+    pub fn property(&self, sequence_number: i64) -> (String, String) {
+        (owed_key(sequence_number), format::encode(self))
+    }
+}
+
+pub(crate) fn owed_key(sequence_number: i64) -> String {
+    format!("{OWED_PREFIX}{sequence_number}")
 }
 
 /// Frazil's last commit of offsets.
@@ -42,9 +67,16 @@ pub(crate) struct Head {
     /// An adopted table may do without Frazil's columns.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub without_own_columns: bool,
+    /// The table has properties that a release which reads only format 1 would overlook.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub needs_format_2: bool,
 }
 
-impl format::Stored for Head {}
+impl format::Stored for Head {
+    fn format(&self) -> u32 {
+        1 + u32::from(self.needs_format_2)
+    }
+}
 
 pub(crate) fn outbox_key(sequence_number: i64) -> String {
     format!("{OUTBOX_PREFIX}{sequence_number}")
@@ -65,6 +97,9 @@ impl Committed {
                 committed
                     .outbox
                     .insert(sequence_number, format::decode(&what(), value.as_bytes())?);
+            } else if let Some(Ok(sequence_number)) = key.strip_prefix(OWED_PREFIX).map(str::parse)
+            {
+                committed.owed.insert(sequence_number, format::decode(&what(), value.as_bytes())?);
             } else if key == HEAD {
                 committed.head = Some(format::decode(&what(), value.as_bytes())?);
             }
@@ -95,7 +130,8 @@ impl Committed {
 
     /// What a stream's cursor starts as.
     pub fn first_cursor(&self, stream: &StreamId) -> Cursor {
-        let progress = self.streams.get(stream).cloned().unwrap_or_default();
+        let progress =
+            Progress { reached: None, ..self.streams.get(stream).cloned().unwrap_or_default() };
         let rewinds = self.head.as_ref().and_then(|head| head.rewinds);
         Cursor { link: progress.spans.end().map(|end| end - 1), progress, sequence: 0, rewinds }
     }

@@ -13,6 +13,7 @@ use frazil_table::http::Http;
 use frazil_table::storage::{ByScheme, LocalStorage, S3Storage, Storage};
 use frazil_table::{Host, Lake, SystemHost};
 
+use crate::registry::Registry;
 use crate::{Deployment, Pipeline, Result, Services};
 
 impl Deployment {
@@ -28,8 +29,13 @@ impl Deployment {
                 Arc::new(DynamoDbStore::new(services.aws_with_region().await?.0, table))
             }
         };
+        let registry =
+            config.registry.as_ref().map(|registry| Arc::new(Registry::new(registry, &services)));
         let pipeline = |config: &config::Pipeline| {
-            Arc::new(Pipeline::new(config.clone(), lake.clone(), store.clone()))
+            Arc::new(Pipeline {
+                registry: registry.clone(),
+                ..Pipeline::new(config.clone(), lake.clone(), store.clone())
+            })
         };
         Ok(Self {
             pipelines: config.pipelines.iter().map(pipeline).collect(),

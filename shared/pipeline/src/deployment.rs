@@ -36,6 +36,15 @@ impl Deployment {
         Ok(found.map_err(Error::configure)?.into_iter().cloned().collect())
     }
 
+    /// The same with one for each table, however many topics feed it.
+    pub fn tables(&self, name: Option<&str>) -> Result<Vec<Arc<Pipeline>>> {
+        Ok(self
+            .select(name)?
+            .into_iter()
+            .unique_by(|pipeline| pipeline.config.table.clone())
+            .collect())
+    }
+
     pub fn reading(&self, topic: &str) -> Result<Vec<Arc<Pipeline>>> {
         let found =
             frazil_config::reading_topic(&self.pipelines, |pipeline| &pipeline.config, topic);
@@ -73,7 +82,7 @@ impl Deployment {
         let commit = async |pipeline: Arc<Pipeline>| {
             (pipeline.config.name.clone(), pipeline.commit(deadline).await)
         };
-        Ok(join_all(self.select(name)?.into_iter().map(commit)).await)
+        Ok(join_all(self.tables(name)?.into_iter().map(commit)).await)
     }
 
     /// One compact invocation. Pipelines take turns, since each uses every core.
@@ -82,7 +91,7 @@ impl Deployment {
         name: Option<&str>,
         deadline: Deadline,
     ) -> Result<Reports<MaintenanceReport>> {
-        let pipelines = self.select(name)?;
+        let pipelines = self.tables(name)?;
         let mut reports = Vec::new();
         for pipeline in &pipelines {
             let share = deadline.share(pipelines.len() - reports.len());

@@ -16,18 +16,22 @@ pub mod ingest;
 pub mod lines;
 pub mod maintenance;
 pub mod recovery;
+pub mod registry;
 mod release;
+pub mod retype;
 mod services;
 pub mod status;
 mod watermark;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use frazil_ledger::store::Store;
 use frazil_ledger::{Ledger, Progress};
 use frazil_table::{Lake, Table};
 
+pub use columns::is_own as is_own_column;
 use committed::Committed;
 pub use deadline::Deadline;
 pub use deployment::{Deployment, Reports, all_or_failures};
@@ -40,7 +44,11 @@ pub struct Pipeline {
     pub config: frazil_config::Pipeline,
     pub lake: Lake,
     pub ledger: Ledger,
+    pub registry: Option<Arc<registry::Registry>>,
     target: Mutex<Option<Arc<ingest::Target>>>,
+    /// Whether a record has had a usable schema in the registry.
+    has_resolved: AtomicBool,
+    partition_count: OnceLock<usize>,
 }
 
 /// All that is committed or pending of the topic's current generation.
@@ -58,7 +66,15 @@ impl Taken {
 
 impl Pipeline {
     pub fn new(config: frazil_config::Pipeline, lake: Lake, store: Arc<dyn Store>) -> Self {
-        Self { ledger: Ledger::new(store, &config.table), config, lake, target: Mutex::default() }
+        Self {
+            ledger: Ledger::new(store, &config.table),
+            config,
+            lake,
+            registry: None,
+            target: Mutex::default(),
+            has_resolved: false.into(),
+            partition_count: OnceLock::new(),
+        }
     }
 
     pub async fn load_table(&self) -> Result<Option<Table>> {

@@ -13,6 +13,7 @@ use serde::de::IgnoredAny;
 
 use crate::commit::is_covered;
 use crate::committed::Committed;
+use crate::ingest::routed_tables;
 use crate::{Pipeline, Result, columns};
 
 /// Rescued fields are named from the newest rows that have any.
@@ -43,7 +44,10 @@ pub struct Status {
     pub functions: BTreeMap<&'static str, Release>,
     /// `None` until the table exists.
     pub main: Option<TableStatus>,
+    pub routed: BTreeMap<String, TableStatus>,
     pub dead_letters: Option<TableStatus>,
+    /// How many dead letters a redrive that was cut short has yet to send.
+    pub redriving: u64,
     pub rescued: RescuedStatus,
 }
 
@@ -113,12 +117,19 @@ impl Pipeline {
             pending
                 .retain(|result| result.table != table.uuid() || !is_covered(result, &committed));
             status.add_offsets(&self.taken_by(&table, &committed).await?, &committed);
-            status.watermark = crate::watermark::recorded(&table);
+            status.watermark = crate::watermark::recorded(&table)
+                .filter(|_| !committed.is_rolled_back(&table, false));
+            for name in routed_tables(&table) {
+                if let Some(routed) = self.lake.catalog.load(&name).await? {
+                    status.routed.insert(name, self.table_status(&routed).await?.0);
+                }
+            }
             let (health, live) = self.table_status(&table).await?;
             (status.main, status.rescued) =
                 (Some(health), self.rescued_status(&table, &live).await?);
         }
         if let Some(table) = self.lake.catalog.load(&config.dead_letter_table()).await? {
+            status.redriving = crate::recovery::InTransit::of(&table)?.count();
             status.dead_letters = Some(self.table_status(&table).await?.0);
         }
         status.pending = PendingStatus::of(&pending);
@@ -233,7 +244,7 @@ impl Status {
                 partition: *partition,
                 taken: progress.spans.clone(),
                 committed: in_table.spans,
-                holes: progress.spans.holes(),
+                holes: progress.holes(),
                 closed_holes: progress.closed_holes.unwrap_or(0),
             });
         }
@@ -244,7 +255,7 @@ impl PendingStatus {
     fn of(results: &[WriteResult]) -> Self {
         Self {
             results: results.len(),
-            rows: results.iter().flat_map(|result| &result.rows).map(|file| file.rows).sum(),
+            rows: results.iter().flat_map(WriteResult::row_files).map(|file| file.rows).sum(),
             dead_letters: results
                 .iter()
                 .flat_map(|result| &result.dead_letters)

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use bytes::Bytes;
+use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, RequestBuilder};
 use serde_json::Value;
 
@@ -16,6 +17,7 @@ pub struct Http {
     client: OnceLock<reqwest::Result<Client>>,
     signer: Option<Signer>,
     roots: Vec<Certificate>,
+    stays_put: bool,
 }
 
 pub struct Reply {
@@ -25,7 +27,12 @@ pub struct Reply {
 
 impl Http {
     pub fn signed(signer: Signer) -> Self {
-        Self { signer: Some(signer), ..Self::default() }
+        Self { signer: Some(signer), ..Self::without_redirects() }
+    }
+
+    /// For requests whose secrets are elsewhere than in `Authorization`, and so would go along.
+    pub fn without_redirects() -> Self {
+        Self { stays_put: true, ..Self::default() }
     }
 
     /// Trusts the authorities in `pem` besides the system's.
@@ -49,8 +56,7 @@ impl Http {
             let builder = Client::builder()
                 .connect_timeout(Duration::from_secs(5))
                 .timeout(Duration::from_secs(60))
-                // A redirect would carry a login's form to wherever it points.
-                .redirect(reqwest::redirect::Policy::none());
+                .redirect(if self.stays_put { Policy::none() } else { Policy::default() });
             self.roots
                 .iter()
                 .cloned()

@@ -1,14 +1,16 @@
-//! Growing a schema.
+//! Changing a schema, and finding things in one.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use iceberg::TableUpdate;
 use iceberg::spec::{
-    ListType, MapType, NestedField, NestedFieldRef, Schema, SchemaRef, StructType, Type,
+    ListType, MapType, NestedField, NestedFieldRef, Schema, SchemaRef, StructType,
+    TableMetadataBuilder, Type,
 };
 use itertools::Itertools;
 
+use crate::catalog::Change;
 use crate::{Result, Table};
 
 /// Appends fields to the structs with the given ids (`None` is the top level), numbering them
@@ -32,10 +34,43 @@ pub fn with_fields(
         .build()?)
 }
 
-fn numbered(field: &NestedField, last_id: &mut i32) -> NestedFieldRef {
+/// Gives a field and those inside it the ids after `last_id`.
+pub fn numbered(field: &NestedField, last_id: &mut i32) -> NestedFieldRef {
     *last_id += 1;
     let id = *last_id;
     Arc::new(NestedField { id, ..map_children(field, |child| numbered(child, last_id)) })
+}
+
+/// Puts other fields in the places of those with these ids, at any depth.
+pub fn with_replaced(schema: &Schema, replacements: &[(i32, NestedFieldRef)]) -> Result<Schema> {
+    fn replaced(field: &NestedField, replacements: &[(i32, NestedFieldRef)]) -> NestedFieldRef {
+        let own = replacements.iter().find(|(id, _)| *id == field.id).map_or(field, |(_, new)| new);
+        map_children(own, |child| replaced(child, replacements)).into()
+    }
+    let fields = schema.as_struct().fields().iter().map(|field| replaced(field, replacements));
+    Ok(Schema::builder()
+        .with_fields(fields)
+        .with_identifier_field_ids(schema.identifier_field_ids())
+        .build()?)
+}
+
+/// Whether the field has this id, or holds one that has.
+pub fn contains(field: &NestedField, id: i32) -> bool {
+    field.id == id || children(&field.field_type).into_iter().any(|child| contains(child, id))
+}
+
+/// The updates that make a schema the current one, and what they need of the table.
+pub fn adopt(table: &Table, schema: Schema) -> Change {
+    let next_id =
+        table.metadata.schemas_iter().map(|schema| schema.schema_id() + 1).max().unwrap_or(0);
+    let mut change = Change::on_schema_of(table);
+    change.updates = vec![
+        TableUpdate::AddSchema {
+            schema: schema.into_builder().with_schema_id(next_id).build().expect("it was valid"),
+        },
+        TableUpdate::SetCurrentSchema { schema_id: TableMetadataBuilder::LAST_ADDED },
+    ];
+    change
 }
 
 fn extended(

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use iceberg::TableUpdate;
 use iceberg::spec::*;
 use serde::Deserialize;
 use uuid::Uuid;
@@ -105,6 +106,23 @@ impl Table {
 
     pub fn spec(&self) -> &PartitionSpecRef {
         self.metadata.default_partition_spec()
+    }
+
+    /// The updates that make these fields the table's order.
+    pub fn sort_by(&self, fields: Vec<SortField>) -> Vec<TableUpdate> {
+        if let Some(existing) =
+            self.metadata.sort_orders_iter().find(|order| order.fields == fields)
+        {
+            return vec![TableUpdate::SetDefaultSortOrder { sort_order_id: existing.order_id }];
+        }
+        let next_id =
+            self.metadata.sort_orders_iter().map(|order| order.order_id + 1).max().unwrap_or(1);
+        let sort_order =
+            SortOrder { order_id: if fields.is_empty() { 0 } else { next_id }, fields };
+        vec![
+            TableUpdate::AddSortOrder { sort_order },
+            TableUpdate::SetDefaultSortOrder { sort_order_id: -1 },
+        ]
     }
 
     pub fn property(&self, key: &str) -> Option<&str> {

@@ -60,6 +60,7 @@ impl<'a> Reader<'a> {
         let (config, options) = (&job.pipeline.config, &job.options);
         let topic = Arc::new(Topic::connect(cluster, &config.topic, &config.consumer_group())?);
         let mut partitions = topic.partitions()?;
+        job.pipeline.know_partitions(partitions.len());
         if !options.partition.is_empty() {
             ensure!(
                 options.partition.iter().all(|asked| partitions.contains(asked)),

@@ -3,7 +3,8 @@
 use foldhash::HashMap;
 use iceberg::spec::{ListType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type};
 
-use super::scanner::{Scanned, Scanner};
+use super::scanner::Scanner;
+use crate::fault::Scanned;
 use crate::growth::Growth;
 use crate::time;
 
@@ -34,7 +35,7 @@ struct Shape {
 }
 
 #[derive(Default)]
-pub(super) struct ObjectShape {
+pub(crate) struct ObjectShape {
     members: Vec<(String, Shape)>,
     by_lower_name: HashMap<String, usize>,
 }
@@ -143,17 +144,12 @@ impl Shape {
         for kind in by_frequency(&self.kinds) {
             for candidate in self.types_for(*kind, &full_name, depth, growth) {
                 if growth.suits(&full_name, &candidate) {
-                    if candidate.is_primitive() {
-                        growth.count_leaf();
-                    }
-                    return Some(candidate);
+                    return growth.settle(full_name, Some(candidate));
                 }
                 unsuited.get_or_insert(candidate);
             }
         }
-        growth.release_name(&full_name);
-        growth.inferred.unusable.extend(unsuited.map(|of| (full_name, of)));
-        None
+        growth.settle(full_name, unsuited)
     }
 
     /// The best first. The others matter only to a partition transform that cannot take it.

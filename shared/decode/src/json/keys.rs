@@ -6,7 +6,8 @@
 use foldhash::HashMap;
 use iceberg::spec::NestedFieldRef;
 
-use super::scanner::{Scanned, Scanner};
+use super::scanner::Scanner;
+use crate::fault::Scanned;
 
 /// Beyond the struct's own fields; bounds memory where keys never repeat.
 const MAX_EXTRA_SPELLINGS: usize = 1024;
@@ -18,7 +19,7 @@ struct Spelling {
     successor: usize,
 }
 
-pub(super) struct KeyTable {
+pub(crate) struct KeyTable {
     /// The first entry stands for the start of the object.
     spellings: Vec<Spelling>,
     by_raw_text: HashMap<Box<str>, usize>,
@@ -91,7 +92,7 @@ impl KeyTable {
     }
 
     /// Another engine's table may have names that differ only in case, so an exact match wins.
-    fn column_named(&self, name: &str) -> Option<usize> {
+    pub fn column_named(&self, name: &str) -> Option<usize> {
         self.by_exact_name
             .get(name)
             .or_else(|| self.by_lower_name.get(&name.to_lowercase()))

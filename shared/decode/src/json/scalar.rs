@@ -6,7 +6,7 @@ use crate::column::Values;
 use crate::time::{self, Moment};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fit {
+pub(crate) enum Fit {
     Exact,
     /// Appended, but without its last digits.
     Partial,
@@ -15,7 +15,7 @@ pub(super) enum Fit {
 }
 
 #[inline(always)]
-fn push<T>(values: &mut Vec<T>, value: Option<T>) -> Fit {
+pub(crate) fn push<T>(values: &mut Vec<T>, value: Option<T>) -> Fit {
     value.map_or(Fit::Misfit, |value| {
         values.push(value);
         Fit::Exact
@@ -23,7 +23,7 @@ fn push<T>(values: &mut Vec<T>, value: Option<T>) -> Fit {
 }
 
 #[inline(always)]
-pub(super) fn append_number(values: &mut Values, number: Number) -> Fit {
+pub(crate) fn append_number(values: &mut Values, number: Number) -> Fit {
     match values {
         Values::Long(values) => push(values, number.to_long()),
         Values::Double(values) => push(values, number.to_double()),
@@ -37,7 +37,7 @@ pub(super) fn append_number(values: &mut Values, number: Number) -> Fit {
 }
 
 #[inline(always)]
-pub(super) fn append_boolean(values: &mut Values, value: bool) -> Fit {
+pub(crate) fn append_boolean(values: &mut Values, value: bool) -> Fit {
     match values {
         Values::Boolean(values) => push(values, Some(value)),
         _ => Fit::Misfit,
@@ -45,7 +45,7 @@ pub(super) fn append_boolean(values: &mut Values, value: bool) -> Fit {
 }
 
 #[inline(always)]
-pub(super) fn append_text(values: &mut Values, text: &str) -> Fit {
+pub(crate) fn append_text(values: &mut Values, text: &str) -> Fit {
     match values {
         Values::String(strings) => {
             strings.push(text.as_bytes());
@@ -81,7 +81,7 @@ fn append_rarer_text(values: &mut Values, text: &str) -> Fit {
     appended.map_or(Fit::Misfit, |()| Fit::Exact)
 }
 
-fn append_number_in_text(values: &mut Values, text: &str) -> Fit {
+pub(crate) fn append_number_in_text(values: &mut Values, text: &str) -> Fit {
     let mut scanner = Scanner::new(text);
     match scanner.number() {
         Ok(number) if scanner.position == text.len() => append_number(values, number),
@@ -90,7 +90,7 @@ fn append_number_in_text(values: &mut Values, text: &str) -> Fit {
 }
 
 /// JSON keys are always text, whatever type the map's keys have.
-pub(super) fn append_map_key(values: &mut Values, text: &str) -> Fit {
+pub(crate) fn append_map_key(values: &mut Values, text: &str) -> Fit {
     match values {
         Values::Boolean(values) => push(values, text.parse().ok()),
         Values::Int(_) | Values::Long(_) | Values::Float(_) | Values::Double(_) => {
@@ -101,7 +101,7 @@ pub(super) fn append_map_key(values: &mut Values, text: &str) -> Fit {
 }
 
 #[inline(always)]
-fn push_moment(values: &mut Vec<i64>, moment: Option<Moment>, in_nanos: bool) -> Fit {
+pub(crate) fn push_moment(values: &mut Vec<i64>, moment: Option<Moment>, in_nanos: bool) -> Fit {
     let Some((ticks, exact)) = moment.and_then(|moment| moment.ticks(in_nanos)) else {
         return Fit::Misfit;
     };

@@ -2,28 +2,11 @@
 
 use super::number::Number;
 use crate::MAX_NESTING;
-
-/// Kept small, because every step of the hot path returns one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fault {
-    ExpectedValue,
-    ExpectedKey,
-    ExpectedColon,
-    ExpectedSeparator,
-    BadNumber,
-    BadEscape,
-    BadString,
-    TrailingText,
-    TooDeep,
-    /// The JSON is fine so far; the walker holds the reason.
-    Rejected,
-}
-
-pub(super) type Scanned<T> = Result<T, Fault>;
+use crate::fault::{Fault, Scanned};
 
 /// The inside of a string literal, known to be valid.
 #[derive(Clone, Copy)]
-pub(super) struct Quoted<'a> {
+pub(crate) struct Quoted<'a> {
     pub raw: &'a str,
     escaped: bool,
 }
@@ -81,7 +64,7 @@ fn escape(bytes: &[u8]) -> Option<(char, usize)> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Scanner<'a> {
+pub(crate) struct Scanner<'a> {
     text: &'a str,
     pub position: usize,
 }

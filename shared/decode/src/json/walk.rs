@@ -1,63 +1,26 @@
 //! The single pass over one record, directed by the table's columns.
 
-use std::hash::BuildHasher;
 use std::ops::Range;
 
 use foldhash::HashSet;
-use foldhash::quality::FixedState;
 
 use super::keys::KeyTable;
-use super::rescue::{Path, Rescued};
 use super::scalar::{self, Fit};
-use super::scanner::{Fault, Scanned, Scanner};
+use super::scanner::Scanner;
+use crate::Datum;
 use crate::column::{Column, Members, Repeated, Values};
-use crate::{Layout, MAX_RECORD_BYTES, MAX_RECORD_CELLS, MAX_RESCUE_GROWTH, Rejection, Tolerance};
+use crate::fault::Scanned;
+use crate::rescue::Path;
+use crate::walker::Walker;
 
 /// A member of an object that has no column for it.
-pub(super) struct Unplaced {
+pub(crate) struct Unplaced {
     pub struct_ordinal: usize,
     /// Its key and value in the record.
     pub span: Range<usize>,
 }
 
-/// What a walk leaves behind besides the columns.
-pub(super) struct Walker<'l> {
-    layout: &'l Layout,
-    /// By struct ordinal.
-    pub keys: Vec<KeyTable>,
-    pub rescued: Rescued,
-    pub unplaced: Vec<Unplaced>,
-    pub item_cells: usize,
-    pub rejection: Option<Rejection>,
-    /// The path of the first rescued value that the layout does not tolerate.
-    pub intolerable: Option<String>,
-    rescue_limit: usize,
-    scratch: String,
-}
-
-impl<'l> Walker<'l> {
-    pub fn new(layout: &'l Layout, keys: Vec<KeyTable>) -> Self {
-        Self {
-            layout,
-            keys,
-            rescued: Rescued::default(),
-            unplaced: Vec::new(),
-            item_cells: 0,
-            rejection: None,
-            intolerable: None,
-            rescue_limit: 0,
-            scratch: String::new(),
-        }
-    }
-
-    pub fn start_record(&mut self, size: usize) {
-        self.rescue_limit = (size * MAX_RESCUE_GROWTH).clamp(1 << 20, 2 * MAX_RECORD_BYTES);
-        self.intolerable = None;
-        self.rescued.clear();
-        self.unplaced.clear();
-        self.item_cells = 0;
-    }
-
+impl Walker<'_> {
     #[inline(never)]
     pub fn object(
         &mut self,
@@ -71,8 +34,7 @@ impl<'l> Walker<'l> {
         let mut scanner = *outer;
         let result = self.members(&mut scanner, members, slot, path, depth);
         *outer = scanner;
-        result?;
-        self.check_required(members, slot)
+        result
     }
 
     #[inline(always)]
@@ -103,7 +65,8 @@ impl<'l> Walker<'l> {
                     depth + 1,
                 )?;
             } else {
-                scanner.lend(|scanner| self.rescue(scanner, &Path::Key(path, key), depth + 1))?;
+                scanner
+                    .lend(|scanner| self.rescue_next(scanner, &Path::Key(path, key), depth + 1))?;
                 self.unplaced.push(Unplaced {
                     struct_ordinal: members.ordinal,
                     span: start..scanner.position,
@@ -114,16 +77,20 @@ impl<'l> Walker<'l> {
         Ok(())
     }
 
-    fn check_required(&mut self, members: &Members, slot: usize) -> Scanned<()> {
-        match members
-            .required
-            .iter()
-            .map(|index| &members.columns[*index])
-            .find(|column| column.len <= slot)
-        {
-            Some(column) => Err(self.missing(column)),
-            None => Ok(()),
+    /// A whole JSON text, which is not part of the record's own.
+    pub fn place_json(
+        &mut self,
+        json: &str,
+        column: &mut Column,
+        slot: usize,
+        path: &Path,
+        depth: usize,
+    ) -> Scanned<()> {
+        let mut scanner = Scanner::new(json);
+        if scanner.peek() != b'n' {
+            self.value(&mut scanner, column, slot, || *path, depth)?;
         }
+        Ok(())
     }
 
     /// Any value but null, whose first byte `peek` showed.
@@ -141,6 +108,12 @@ impl<'l> Walker<'l> {
         if column.len <= slot {
             column.skip_to(slot);
             fit = match scanner.peek() {
+                _ if column.notation.is_some()
+                    && let Some(fit) =
+                        scanner.lend(|scanner| self.noted(scanner, column, depth))? =>
+                {
+                    fit
+                }
                 b'-' | b'0'..=b'9' => scalar::append_number(&mut column.values, scanner.number()?),
                 b'"' => scalar::append_text(
                     &mut column.values,
@@ -157,8 +130,32 @@ impl<'l> Walker<'l> {
             return Ok(());
         }
         scanner.position = start;
-        let essential = column.essential;
-        scanner.lend(|scanner| self.misfit(scanner, fit, essential, &path(), depth))
+        scanner.lend(|scanner| self.json_misfit(scanner, fit, column, slot, &path(), depth))
+    }
+
+    /// Consumes the value only if the column's notation has something to say of it.
+    #[inline(never)]
+    fn noted(
+        &mut self,
+        scanner: &mut Scanner,
+        column: &mut Column,
+        depth: usize,
+    ) -> Scanned<Option<Fit>> {
+        let (notation, start) =
+            (column.notation.as_ref().expect("checked by the caller"), scanner.position);
+        let datum = match scanner.peek() {
+            b'"' => Datum::Text(scanner.string()?.text(&mut self.scratch)),
+            b'-' | b'0'..=b'9' => Datum::Number(scanner.skip_value(depth)?),
+            _ if notation.takes_any_value(&column.values) => {
+                Datum::Json(scanner.skip_value(depth)?)
+            }
+            _ => return Ok(None),
+        };
+        let fit = notation.append(datum, &mut column.values);
+        if fit.is_none() {
+            scanner.position = start;
+        }
+        Ok(fit)
     }
 
     #[inline(never)]
@@ -171,7 +168,10 @@ impl<'l> Walker<'l> {
         depth: usize,
     ) -> Scanned<Fit> {
         match (scanner.peek(), values) {
-            (b'{', Values::Struct(members)) => self.object(scanner, members, slot, path, depth)?,
+            (b'{', Values::Struct(members)) => {
+                self.object(scanner, members, slot, path, depth)?;
+                self.check_required(members, slot)?
+            }
             (b'{', Values::Map(entries)) => self.map(scanner, entries, path, depth)?,
             (b'[', Values::List(elements)) => self.list(scanner, elements, path, depth)?,
             _ => return Ok(Fit::Misfit),
@@ -206,26 +206,20 @@ impl<'l> Walker<'l> {
         depth: usize,
     ) -> Scanned<()> {
         let mut slot = map.items();
-        // Two keys with one hash only get the second rescued, so nothing is lost.
         let mut key_hashes = HashSet::default();
         let mut more = scanner.open(b'}', depth)?;
         while more {
             scanner.peek();
             let start = scanner.position;
-            let keys = &mut map.columns[0];
-            let fit =
-                scalar::append_map_key(&mut keys.values, scanner.key()?.text(&mut self.scratch));
-            keys.len += usize::from(fit != Fit::Misfit);
+            let is_added =
+                map.add_key(slot, &mut key_hashes, scanner.key()?.text(&mut self.scratch));
             let entry_path = Path::Key(path, scanner.bytes_since(start));
             scanner.colon()?;
-            if fit == Fit::Exact
-                && key_hashes.insert(FixedState::default().hash_one(keys.values.bytes_at(slot)))
-            {
+            if is_added {
                 self.item(scanner, map, slot, &entry_path, depth + 1)?;
                 slot += 1;
             } else {
-                keys.truncate(slot);
-                self.rescue(scanner, &entry_path, depth + 1)?;
+                self.rescue_next(scanner, &entry_path, depth + 1)?;
             }
             more = scanner.next_item(b'}')?;
         }
@@ -242,11 +236,7 @@ impl<'l> Walker<'l> {
         path: &Path,
         depth: usize,
     ) -> Scanned<()> {
-        self.item_cells += repeated.cells_per_item;
-        if self.item_cells > MAX_RECORD_CELLS {
-            return Err(self.reject(Rejection::TooManyCells));
-        }
-        let column = repeated.columns.last_mut().expect("lists and maps have a value column");
+        let column = self.begin_item(repeated)?;
         match scanner.peek() {
             b'n' if column.required => Err(self.missing(column)),
             b'n' => scanner.word(b"null"),
@@ -255,51 +245,32 @@ impl<'l> Walker<'l> {
     }
 
     #[cold]
-    fn misfit(
+    fn json_misfit(
         &mut self,
         scanner: &mut Scanner,
         fit: Fit,
-        essential: bool,
+        column: &Column,
+        slot: usize,
         path: &Path,
         depth: usize,
     ) -> Scanned<()> {
-        if fit == Fit::Partial && self.layout.tolerance != Tolerance::Nothing {
-            return self.keep(scanner, path, depth);
-        }
-        self.rescue(scanner, path, depth)?;
-        if essential {
-            Err(self.reject(Rejection::EssentialMisfit { path: path.to_text() }))
-        } else {
-            Ok(())
-        }
+        let json = scanner.skip_value(depth)?;
+        let is_fraction = || {
+            Scanner::new(json)
+                .number()
+                .is_ok_and(|number| !number.is_whole() && number.to_double().is_some())
+        };
+        self.misfit(
+            json,
+            fit,
+            column.may_widen && column.len <= slot && is_fraction(),
+            column,
+            path,
+        )
     }
 
-    /// A value that is not tolerated does not end the walk: a new column may yet hold it.
     #[inline(never)]
-    fn rescue(&mut self, scanner: &mut Scanner, path: &Path, depth: usize) -> Scanned<()> {
-        if self.layout.tolerance != Tolerance::All {
-            self.intolerable.get_or_insert_with(|| path.to_text());
-        }
-        self.keep(scanner, path, depth)
-    }
-
-    fn keep(&mut self, scanner: &mut Scanner, path: &Path, depth: usize) -> Scanned<()> {
-        self.rescued.add(path, scanner.skip_value(depth)?);
-        if self.rescued.len() > self.rescue_limit {
-            Err(self.reject(Rejection::TooManyMisfits))
-        } else {
-            Ok(())
-        }
-    }
-
-    #[cold]
-    fn missing(&mut self, column: &Column) -> Fault {
-        let column = self.layout.schema.name_by_field_id(column.id).unwrap_or_default().to_owned();
-        self.reject(Rejection::Missing { column })
-    }
-
-    fn reject(&mut self, rejection: Rejection) -> Fault {
-        self.rejection = Some(rejection);
-        Fault::Rejected
+    fn rescue_next(&mut self, scanner: &mut Scanner, path: &Path, depth: usize) -> Scanned<()> {
+        self.rescue(path, scanner.skip_value(depth)?)
     }
 }

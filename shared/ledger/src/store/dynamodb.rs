@@ -40,7 +40,12 @@ impl DynamoDbStore {
         &self,
         operation: &str,
     ) -> impl Fn(SdkError<E, HttpResponse>) -> Error {
-        move |error| aws::failure(&self.action(operation), &error)
+        move |error| match aws::failure(&self.action(operation), &error) {
+            Error::Refused(why) if why.contains("ResourceNotFound") => {
+                Error::Refused(format!("{why}. `terraform apply` creates it"))
+            }
+            other => other,
+        }
     }
 
     fn throttled(&self, operation: &str) -> Error {

@@ -8,47 +8,133 @@ use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
 use frazil_ledger::{PendingFile, Spans};
 use frazil_table::manifest::DataFile;
-use frazil_table::parquet::{FileFormat, FileReader, conform, read_footer};
+use frazil_table::parquet::{AsStored, Conform, FileFormat, FileReader, read_footer};
 use frazil_table::writer::TableWriter;
 use frazil_table::{Lake, Table, in_parallel};
+use serde::{Deserialize, Serialize};
 
-use super::select::{Selection, Taken};
+use super::owed::Owed;
+use super::select::{MAX_REWRITE_MEMORY, Selection};
 use crate::ingest::{DEAD_LETTER_FORMAT, write_pending};
+use crate::retype::Retypes;
 use crate::{Result, columns};
+
+/// A pending file on its way into a table.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Arrival {
+    pub file: PendingFile,
+    /// By partition, offsets that the table already has. There are some only after the ledger was
+    /// lost or restored.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub leave_out: BTreeMap<i32, Spans>,
+    #[serde(skip)]
+    pub too_old: bool,
+}
+
+impl Arrival {
+    pub fn whole(file: &PendingFile) -> Self {
+        Self { file: file.clone(), leave_out: BTreeMap::new(), too_old: false }
+    }
+
+    /// Whether the file can join the table as it is.
+    pub(super) fn is_ready(&self, table: &Table, retypes: &Retypes) -> bool {
+        let placed =
+            self.file.placement.as_ref().is_some_and(|(spec_id, _)| {
+                table.metadata.partition_spec_by_id(*spec_id).is_some()
+            });
+        placed && self.leave_out.is_empty() && !self.too_old && !retypes.outdate_pending(&self.file)
+    }
+
+    pub async fn read(
+        &self,
+        lake: &Lake,
+        format: &FileFormat,
+        conform: &dyn Conform,
+    ) -> Result<Vec<RecordBatch>> {
+        let mut reader =
+            FileReader::open(&lake.storage, &self.file.path, self.file.size, None).await?;
+        let mut batches = Vec::new();
+        while let Some(mut rows) = reader.next().await? {
+            if !self.leave_out.is_empty() {
+                let is_new = |(partition, offset)| {
+                    !self.leave_out.get(&partition).is_some_and(|spans| spans.contains(offset))
+                };
+                let keep = BooleanArray::new(
+                    columns::positions(&rows)?.into_iter().map(is_new).collect(),
+                    None,
+                );
+                rows = filter_record_batch(&rows, &keep)?;
+            }
+            batches.push(conform.conform(&rows, format)?);
+        }
+        Ok(batches)
+    }
+
+    pub async fn read_dead_letters(&self, lake: &Lake) -> Result<Vec<RecordBatch>> {
+        self.read(lake, &DEAD_LETTER_FORMAT, &AsStored).await
+    }
+}
 
 pub(super) struct Prepared {
     pub files: Vec<Arc<DataFile>>,
     /// All of the round's dead letters.
     pub outbox: Option<PendingFile>,
+    /// What goes to routed tables, and where that list is stored.
+    pub owed: Option<(Owed, String)>,
     pub started: i64,
 }
 
 impl Prepared {
     pub async fn make(lake: &Lake, table: &Table, selection: &Selection) -> Result<Self> {
         let started = lake.host.now();
-        let writer = TableWriter::new(lake, table)?;
-        let row_files = selection
-            .taken
-            .iter()
-            .flat_map(|taken| taken.result.rows.iter().map(move |file| (taken, file)));
-        let (kept, rewritten): (Vec<_>, Vec<_>) =
-            row_files.partition(|(taken, file)| taken.keeps(file, table));
-        let mut files =
-            in_parallel(kept.iter().map(|(_, file)| describe(lake, &writer, file))).await?;
-        files.extend(writer.regroup(&read_all(lake, rewritten, &writer.format).await?).await?);
+        let rows = selection.taken.iter().flat_map(|taken| taken.arrivals(&taken.result.rows));
+        let files = data_files(lake, table, &rows.collect::<Vec<_>>()).await?;
 
-        let dead_letters = selection
+        let dead_letters: Vec<_> = selection
             .taken
             .iter()
-            .filter_map(|taken| Some((taken, taken.result.dead_letters.as_ref()?)));
-        let dead_letters = read_all(lake, dead_letters.collect(), &DEAD_LETTER_FORMAT).await?;
+            .flat_map(|taken| taken.arrivals(taken.result.dead_letters.as_slice()))
+            .collect();
+        let dead_letters =
+            in_parallel(dead_letters.iter().map(|arrival| arrival.read_dead_letters(lake)))
+                .await?
+                .concat();
         let dead_letters = concat_batches(&DEAD_LETTER_FORMAT.arrow, &dead_letters)?;
         let outbox = match dead_letters.num_rows() {
             0 => None,
             _ => Some(write_pending(lake, table, &DEAD_LETTER_FORMAT, &dead_letters, None).await?),
         };
-        Ok(Self { files, outbox, started })
+        Ok(Self { files, outbox, owed: Owed::store_for(lake, table, selection).await?, started })
     }
+}
+
+pub(super) async fn data_files(
+    lake: &Lake,
+    table: &Table,
+    arrivals: &[Arrival],
+) -> Result<Vec<Arc<DataFile>>> {
+    let (writer, retypes) = (TableWriter::new(lake, table)?, Retypes::of(table)?);
+    let (ready, others): (Vec<_>, Vec<_>) =
+        arrivals.iter().partition(|arrival| arrival.is_ready(table, &retypes));
+    let mut files =
+        in_parallel(ready.iter().map(|arrival| describe(lake, &writer, &arrival.file))).await?;
+    for group in runs(&others, MAX_REWRITE_MEMORY, |arrival| arrival.file.memory) {
+        let batches =
+            in_parallel(group.iter().map(|arrival| arrival.read(lake, &writer.format, &retypes)))
+                .await?;
+        files.extend(writer.regroup(&batches.concat()).await?);
+    }
+    Ok(files)
+}
+
+/// Runs of which each, but for its last item, stays under the limit.
+pub(crate) fn runs<T>(items: &[T], limit: u64, size: impl Fn(&T) -> u64) -> Vec<&[T]> {
+    let mut filled = 0;
+    let fills = |item: &T| {
+        filled += size(item);
+        filled >= limit && std::mem::take(&mut filled) > 0
+    };
+    items.split_inclusive(fills).collect()
 }
 
 /// Reading the footer also proves that the file is still there.
@@ -58,37 +144,6 @@ async fn describe(
     file: &PendingFile,
 ) -> Result<Arc<DataFile>> {
     let footer = read_footer(&*lake.storage, &file.path, file.size, file.footer_size).await?;
-    let (spec_id, partition) = file.placement.clone().expect("only placed files are kept");
+    let (spec_id, partition) = file.placement.clone().expect("only placed files are ready");
     Ok(writer.describer.describe(file.path.clone(), file.size, spec_id, partition, &footer).into())
-}
-
-async fn read_all(
-    lake: &Lake,
-    files: Vec<(&Taken, &PendingFile)>,
-    format: &FileFormat,
-) -> Result<Vec<RecordBatch>> {
-    let reads =
-        files.into_iter().map(|(taken, file)| read_pending(lake, file, &taken.leave_out, format));
-    Ok(in_parallel(reads).await?.concat())
-}
-
-pub(crate) async fn read_pending(
-    lake: &Lake,
-    file: &PendingFile,
-    leave_out: &BTreeMap<i32, Spans>,
-    format: &FileFormat,
-) -> Result<Vec<RecordBatch>> {
-    let mut reader = FileReader::open(&lake.storage, &file.path, file.size, None).await?;
-    let mut batches = Vec::new();
-    while let Some(mut rows) = reader.next().await? {
-        if !leave_out.is_empty() {
-            let is_new = |(partition, offset)| {
-                !leave_out.get(&partition).is_some_and(|spans| spans.contains(offset))
-            };
-            let keep = BooleanArray::new(columns::positions(&rows)?.map(is_new).collect(), None);
-            rows = filter_record_batch(&rows, &keep)?;
-        }
-        batches.push(conform(&rows, format)?);
-    }
-    Ok(batches)
 }

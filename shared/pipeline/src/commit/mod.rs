@@ -5,6 +5,7 @@
 
 mod files;
 mod outbox;
+mod owed;
 mod select;
 mod vitals;
 mod watch;
@@ -17,11 +18,13 @@ use iceberg::spec::Operation;
 use serde::Serialize;
 
 use self::files::Prepared;
-pub(crate) use self::files::read_pending;
+pub(crate) use self::files::{Arrival, runs};
+pub(crate) use self::outbox::by_names;
+pub(crate) use self::owed::Owed;
 use self::select::Selection;
 pub(crate) use self::select::is_covered;
 pub use self::vitals::Vitals;
-use crate::committed::{Committed, outbox_key};
+use crate::committed::{Committed, OwedList, outbox_key};
 use crate::deadline::{Retries, check_not_stale, out_of_time, require_committed};
 use crate::{Deadline, Error, Pipeline, Remedy, Result, watermark};
 
@@ -125,12 +128,19 @@ impl Committer<'_> {
         };
         let committed = Committed::read(&table)?;
         self.vitals.see_streams(&pipeline.config, &committed);
+        self.vitals.watermark = watermark::recorded(&table);
         if pipeline.deliver_outbox(&table, &committed).await? {
             return Ok(Round::MoreToDo);
         }
         committed.check_not_rolled_back(&table, self.saw_rollback)?;
 
-        let selection = Selection::make(pending.results, &committed, &table, pipeline.now());
+        let selection = Selection::make(pending.results, &committed, &table, pipeline.now())?;
+        if pipeline
+            .widen_for(&table, selection.taken.iter().flat_map(|taken| &taken.result.rows))
+            .await?
+        {
+            return Ok(Round::MoreToDo);
+        }
         self.check_chain(&selection.blocked)?;
         let more = pending.truncated || selection.left_over || !selection.blocked.is_empty();
         pipeline.ledger.remove(&selection.covered).await?;
@@ -156,7 +166,7 @@ impl Committer<'_> {
         self.vitals.see_streams(&pipeline.config, &committed.with(&selection.streams));
         let results: Vec<_> = selection.taken.into_iter().map(|taken| taken.result).collect();
         pipeline.ledger.remove(&results).await?;
-        if prepared.outbox.is_some()
+        if (prepared.outbox.is_some() || prepared.owed.is_some())
             && let Some(table) = pipeline.load_table().await?
         {
             pipeline.deliver_outbox(&table, &Committed::read(&table)?).await?;
@@ -166,7 +176,7 @@ impl Committer<'_> {
 
     /// Tries again with the same files for as long as only other engines' commits get between.
     async fn publish(
-        &self,
+        &mut self,
         mut table: Table,
         committed: &Committed,
         selection: &Selection,
@@ -176,10 +186,10 @@ impl Committer<'_> {
         let mut retries = Retries::new(&*lake.host);
         loop {
             let mut snapshot = NewSnapshot::new(lake, Operation::Append);
-            let head = committed.next_head(&table, &snapshot, pipeline.now());
+            let mut head = committed.next_head(&table, &snapshot, pipeline.now());
+            head.needs_format_2 |= prepared.owed.is_some();
             snapshot.properties = Committed::properties(&head, &selection.streams);
-            watermark::record(
-                &pipeline.config,
+            let watermark = pipeline.record_watermark(
                 &committed.with(&selection.streams),
                 &table,
                 &mut snapshot,
@@ -189,10 +199,18 @@ impl Committer<'_> {
                 .iter()
                 .map(|file| (outbox_key(head.sequence_number), format::encode(file)));
             snapshot.properties.extend(owed);
+            snapshot.properties.extend(
+                prepared.owed.iter().map(|(_, path)| {
+                    OwedList { path: path.clone() }.property(head.sequence_number)
+                }),
+            );
             snapshot.added = prepared.files.clone();
             check_not_stale(&*lake.host, prepared.started)?;
             let outcome = snapshot.commit(lake, &table, &self.manifests).await?;
-            let Err(failure) = require_committed(outcome) else { return Ok(()) };
+            let Err(failure) = require_committed(outcome) else {
+                self.vitals.watermark = watermark;
+                return Ok(());
+            };
             retries.after(failure.clone()).await?;
             let newer = pipeline.load_table().await?.filter(|newer| newer.uuid() == table.uuid());
             match newer {
@@ -208,11 +226,17 @@ impl Committer<'_> {
     }
 
     fn count(&mut self, selection: &Selection, prepared: &Prepared) {
+        let routed = || prepared.owed.iter().flat_map(|(owed, _)| owed.arrivals());
         self.vitals.report += CommitReport {
             snapshots: 1,
             results: selection.taken.len() as u64,
-            files: prepared.files.len() as u64,
-            rows: prepared.files.iter().map(|file| file.rows).sum(),
+            files: (prepared.files.len() + routed().count()) as u64,
+            rows: prepared
+                .files
+                .iter()
+                .map(|file| file.rows)
+                .chain(routed().map(|arrival| arrival.file.rows))
+                .sum(),
             dead_letters: prepared.outbox.as_ref().map_or(0, |file| file.rows),
         };
     }

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use frazil_ledger::{PendingFile, Progress, Spans, StreamId, WriteResult};
+use frazil_ledger::{PendingFile, Progress, Reached, Spans, StreamId, WriteResult};
 use frazil_table::Table;
 
+use super::files::Arrival;
+use crate::Result;
 use crate::committed::Committed;
 use crate::deadline::HOUR_MS;
+use crate::retype::Retypes;
 
 /// A round stops taking results once the rows that it must rewrite take this much memory.
-const MAX_REWRITE_MEMORY: u64 = 192 << 20;
+pub(super) const MAX_REWRITE_MEMORY: u64 = 192 << 20;
 /// Older files are copied, well before any cleanup could mistake them for orphans.
 const COPY_AFTER_MS: i64 = 12 * HOUR_MS;
 
@@ -28,25 +31,29 @@ pub(super) struct Selection {
 
 pub(super) struct Taken {
     pub result: WriteResult,
-    /// By partition, the result's offsets that the table already has. There are some only after
-    /// the ledger was lost or restored.
-    pub leave_out: BTreeMap<i32, Spans>,
+    leave_out: BTreeMap<i32, Spans>,
     too_old: bool,
 }
 
 impl Taken {
-    /// Whether the file can join the table as it is.
-    pub fn keeps(&self, file: &PendingFile, table: &Table) -> bool {
-        let placed = file
-            .placement
-            .as_ref()
-            .is_some_and(|(spec_id, _)| table.metadata.partition_spec_by_id(*spec_id).is_some());
-        placed && self.leave_out.is_empty() && !self.too_old
+    /// For some of the result's files.
+    pub fn arrivals<'a>(&'a self, files: &'a [PendingFile]) -> impl Iterator<Item = Arrival> {
+        files.iter().map(|file| Arrival {
+            file: file.clone(),
+            leave_out: self.leave_out.clone(),
+            too_old: self.too_old,
+        })
     }
 }
 
 impl Selection {
-    pub fn make(pending: Vec<WriteResult>, committed: &Committed, table: &Table, now: i64) -> Self {
+    pub fn make(
+        pending: Vec<WriteResult>,
+        committed: &Committed,
+        table: &Table,
+        now: i64,
+    ) -> Result<Self> {
+        let retypes = Retypes::of(table)?;
         let mut selection = Self::default();
         let mut memory = 0;
         for result in pending {
@@ -62,16 +69,17 @@ impl Selection {
                     too_old: now - result.sequence > COPY_AFTER_MS,
                     result,
                 };
-                memory += taken
-                    .result
-                    .files()
-                    .filter(|file| !taken.keeps(file, table))
-                    .map(|file| file.memory)
+                let own = taken
+                    .arrivals(&taken.result.rows)
+                    .chain(taken.arrivals(taken.result.dead_letters.as_slice()));
+                memory += own
+                    .filter(|arrival| !arrival.is_ready(table, &retypes))
+                    .map(|arrival| arrival.file.memory)
                     .sum::<u64>();
                 selection.taken.push(taken);
             }
         }
-        selection
+        Ok(selection)
     }
 
     fn follows(&self, result: &WriteResult, committed: &Committed) -> bool {
@@ -94,6 +102,16 @@ impl Selection {
             });
             if progress.spans.overlaps(&claim.gain.spans) {
                 repeated.insert(claim.partition, progress.spans.clone());
+            }
+            let is_at_end = claim.gain.spans.end() > progress.spans.end();
+            if let Some(time) = claim.last_time.or(claim.gain.newest).filter(|_| is_at_end) {
+                let first_heard =
+                    progress.reached.map_or(result.sequence, |reached| reached.first_heard);
+                progress.reached = Some(Reached {
+                    time: time.min(result.sequence),
+                    first_heard,
+                    last_heard: result.sequence,
+                });
             }
             progress.absorb(&claim.gain);
         }

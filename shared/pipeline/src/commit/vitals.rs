@@ -26,11 +26,12 @@ impl Vitals {
     }
 
     pub(super) fn see_streams(&mut self, config: &frazil_config::Pipeline, committed: &Committed) {
-        let holes = committed
-            .partitions(&config.topic)
+        let holes = config
+            .topics
+            .iter()
+            .flat_map(|topic| committed.partitions(topic))
             .map(|(_, progress)| watermark::largest_hole(progress));
         self.largest_hole = holes.max().or(Some(0));
-        self.watermark = watermark::of(config, committed).or(self.watermark);
     }
 }
 

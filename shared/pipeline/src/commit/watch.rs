@@ -63,6 +63,6 @@ impl Committer<'_> {
             _ => return None,
         };
         let since = current.filter(|stop| stop.cause == cause).map_or(now, |stop| stop.since);
-        Some(Stop { cause, message, since, generation: None })
+        Some(Stop { cause, message, since, generation: None, topic: None })
     }
 }

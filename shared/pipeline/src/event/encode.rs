@@ -18,6 +18,7 @@ pub fn encode(batch: &Batch) -> Vec<u8> {
             .map(|value| batch.bytes(value).iter().map(|byte| *byte as i8).collect::<Vec<_>>());
         json!({ String::from_utf8_lossy(batch.bytes(header.key)): bytes })
     };
+    let metadata = |id: frazil_decode::SchemaId| json!({"schemaId": id.to_string()});
     let partitions = batch.partitions.iter().map(|(partition, of)| {
         let record = |record: &Record| Delivered {
             topic: &batch.topic,
@@ -28,6 +29,8 @@ pub fn encode(batch: &Batch) -> Vec<u8> {
             key: base64(record.key),
             value: base64(record.value),
             headers: batch.headers(record).iter().map(header).collect(),
+            key_schema_metadata: batch.extra(record).key_schema.map(metadata),
+            value_schema_metadata: batch.extra(record).value_schema.map(metadata),
         };
         (format!("{}-{partition}", batch.topic), of.records.iter().map(record).collect())
     });
@@ -64,4 +67,8 @@ struct Delivered<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     value: Option<String>,
     headers: Vec<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key_schema_metadata: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    value_schema_metadata: Option<serde_json::Value>,
 }

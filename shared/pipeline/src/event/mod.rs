@@ -8,10 +8,11 @@ mod encode;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use frazil_decode::SchemaId;
 use serde::Deserialize;
 
 pub use self::encode::encode;
-use crate::batch::Batch;
+use crate::batch::{Batch, Extra};
 use crate::{Error, Result};
 
 /// Lambda's own limit is 6 MiB.
@@ -30,6 +31,7 @@ struct Event<'a> {
 }
 
 #[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
 struct EventRecord<'a> {
     #[serde(borrow)]
     topic: Text<'a>,
@@ -39,6 +41,16 @@ struct EventRecord<'a> {
     key: Option<Text<'a>>,
     value: Option<Text<'a>>,
     headers: Option<Vec<BTreeMap<Text<'a>, Option<HeaderValue>>>>,
+    key_schema_metadata: Option<SchemaMetadata<'a>>,
+    value_schema_metadata: Option<SchemaMetadata<'a>>,
+}
+
+/// Added by Lambda's own registry integration.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct SchemaMetadata<'a> {
+    #[serde(borrow)]
+    schema_id: Option<Text<'a>>,
 }
 
 struct HeaderValue(Vec<u8>);
@@ -121,6 +133,14 @@ fn to_batch(records: &[&EventRecord], cluster: Option<String>) -> Result<Batch> 
             batch.add_header(name.0.as_bytes(), value.as_ref().map(|value| &*value.0));
         }
         batch.push(record.partition, record.offset, record.timestamp, key, value);
+        let id = |metadata: &Option<SchemaMetadata>| {
+            SchemaId::parse(&metadata.as_ref()?.schema_id.as_ref()?.0)
+        };
+        let (key_schema, value_schema) =
+            (id(&record.key_schema_metadata), id(&record.value_schema_metadata));
+        if key_schema.or(value_schema).is_some() {
+            batch.annotate_last(record.partition, Extra { key_schema, value_schema, origin: None });
+        }
     }
     Ok(batch)
 }

@@ -51,7 +51,7 @@ fn compare(
             .try_for_each(|(found, declared)| compare(schema, found, declared, missing)),
         (existing, wanted) if existing == wanted => Ok(()),
         (existing, wanted) => Err(Error::configure(format!(
-            "the column `{}` must be {}, but the table has it as {}; change `columns`, or alter or rename the table's column",
+            "the column `{}` must be {}, but the table has it as {}; change `columns`, or the table with `frazil retype`",
             schema.name_by_field_id(found.id).unwrap_or(&found.name),
             type_name(wanted),
             type_name(existing),

@@ -8,7 +8,7 @@ use frazil_table::Table;
 use frazil_table::parquet::BLOOM_FILTER_PREFIX;
 use frazil_table::schema::path_to;
 use iceberg::TableUpdate;
-use iceberg::spec::{NullOrder, SortDirection, SortField, SortOrder, Transform};
+use iceberg::spec::{NullOrder, SortDirection, SortField, Transform};
 
 use crate::{Error, Result};
 
@@ -83,15 +83,5 @@ fn sort_order(table: &Table, ids: impl Iterator<Item = i32>) -> Vec<TableUpdate>
         direction: SortDirection::Ascending,
         null_order: NullOrder::First,
     };
-    let fields: Vec<_> = ids.map(ascending).collect();
-    if let Some(existing) = table.metadata.sort_orders_iter().find(|order| order.fields == fields) {
-        return vec![TableUpdate::SetDefaultSortOrder { sort_order_id: existing.order_id }];
-    }
-    let next_id =
-        table.metadata.sort_orders_iter().map(|order| order.order_id + 1).max().unwrap_or(1);
-    let sort_order = SortOrder { order_id: if fields.is_empty() { 0 } else { next_id }, fields };
-    vec![
-        TableUpdate::AddSortOrder { sort_order },
-        TableUpdate::SetDefaultSortOrder { sort_order_id: -1 },
-    ]
+    table.sort_by(ids.map(ascending).collect())
 }

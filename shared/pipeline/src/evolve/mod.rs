@@ -7,12 +7,10 @@ mod spec;
 use std::collections::HashMap;
 
 use frazil_config::PartitionTerm;
-use frazil_decode::NewField;
+use frazil_decode::{Inferred, NewField};
 use frazil_table::catalog::{Change, NewTable, Outcome};
 use frazil_table::{Lake, Table, schema};
-use iceberg::spec::{
-    FormatVersion, NestedFieldRef, Schema, TableMetadataBuilder, UnboundPartitionSpec,
-};
+use iceberg::spec::{FormatVersion, NestedFieldRef, Schema, UnboundPartitionSpec};
 use iceberg::{TableRequirement, TableUpdate};
 
 pub(crate) use self::declared::missing_fields;
@@ -32,12 +30,15 @@ pub(crate) fn schema_of(fields: Vec<NestedFieldRef>) -> Result<Schema> {
     )?)
 }
 
-pub(crate) fn grown(schema: &Schema, last_id: i32, fields: Vec<NewField>) -> Result<Schema> {
-    Ok(schema::with_fields(
-        schema,
-        last_id,
-        fields.into_iter().map(|new| (new.parent_id, new.field)),
-    )?)
+pub(crate) fn grown(
+    schema: &Schema,
+    last_id: i32,
+    fields: Vec<NewField>,
+    changed: &[NestedFieldRef],
+) -> Result<Schema> {
+    let changed: Vec<_> = changed.iter().map(|field| (field.id, field.clone())).collect();
+    let fields = fields.into_iter().map(|new| (new.parent_id, new.field));
+    Ok(schema::with_fields(&schema::with_replaced(schema, &changed)?, last_id, fields)?)
 }
 
 /// The table is left unpartitioned while a term's column does not exist.
@@ -59,21 +60,26 @@ pub(crate) fn new_table(
     Ok(NewTable { schema, spec: spec.build(), format_version, properties })
 }
 
-/// Adds the fields, and applies the terms if their columns exist by then. Returns `None` if that
+/// Changes the schema, and applies the terms if their columns exist by then. Returns `None` if that
 /// would change nothing.
 pub(crate) async fn alter(
     lake: &Lake,
     table: &Table,
-    fields: Vec<NewField>,
+    wanted: &Inferred,
     terms: Option<&[PartitionTerm]>,
 ) -> Result<Option<Outcome>> {
     let metadata = &table.metadata;
-    let mut change = Change::to(table);
+    if wanted.changes_nothing() && terms.is_none() {
+        return Ok(None);
+    }
+    let schema =
+        grown(table.schema(), table.last_field_id(), wanted.fields.clone(), &wanted.changed)?;
+    let mut change = if wanted.changes_nothing() {
+        Change::on_schema_of(table)
+    } else {
+        schema::adopt(table, schema.clone())
+    };
     change.requirements.extend([
-        TableRequirement::CurrentSchemaIdMatch { current_schema_id: metadata.current_schema_id() },
-        TableRequirement::LastAssignedFieldIdMatch {
-            last_assigned_field_id: metadata.last_column_id(),
-        },
         TableRequirement::DefaultSpecIdMatch {
             default_spec_id: metadata.default_partition_spec_id(),
         },
@@ -81,18 +87,11 @@ pub(crate) async fn alter(
             last_assigned_partition_id: metadata.last_partition_id(),
         },
     ]);
-    let adds_fields = !fields.is_empty();
-    let schema = if adds_fields {
-        grown(table.schema(), table.last_field_id(), fields)?
-    } else {
-        (**table.schema()).clone()
-    };
-    if adds_fields {
-        change.updates.push(TableUpdate::AddSchema { schema: schema.clone() });
-        change
-            .updates
-            .push(TableUpdate::SetCurrentSchema { schema_id: TableMetadataBuilder::LAST_ADDED });
-    }
+    let longs = crate::retype::note_inferred_longs(Some(table), table.schema(), &schema)
+        .filter(|_| wanted.is_from_records);
+    change
+        .updates
+        .extend(longs.map(|property| TableUpdate::SetProperties { updates: [property].into() }));
     if let Some(terms) = terms {
         change.updates.extend(spec::updates(terms, &schema, metadata)?);
     }

@@ -11,7 +11,7 @@ use super::Rows;
 use crate::{Error, Result, evolve};
 
 /// This many records without a usable value are no accident.
-const CONVINCING_ROWS: u64 = 20;
+pub(super) const CONVINCING_ROWS: u64 = 20;
 
 pub(super) fn check_awaited(terms: &[PartitionTerm], schema: &Schema, rows: &Rows) -> Result<()> {
     let convincing = rows.counts.rows >= CONVINCING_ROWS;

@@ -15,11 +15,16 @@ const MAX_HOLES: usize = 256;
 const MAX_TINY_HOLES: usize = 32;
 pub(crate) const TINY_HOLE: i64 = 2;
 
+/// Producers' clocks differ by this much anyway, and a timestamp more in the ledger is billed.
+const SAME_TIME_MS: u64 = 1000;
+
 pub(super) struct Stream<'a> {
     pub id: StreamId,
     pub cursor: Cursor,
     version: Option<u64>,
     delivered: &'a PartitionRecords,
+    /// Lambda's registry integration changes keys, and `frazil run` sees them as they are.
+    pub trusts_keys: bool,
 }
 
 impl<'a> Stream<'a> {
@@ -32,7 +37,7 @@ impl<'a> Stream<'a> {
         let version = stored.as_ref().map(|stored| stored.version);
         let cursor = stored.map(|stored| stored.value).filter(|cursor| committed.trusts(cursor));
         let cursor = cursor.unwrap_or_else(|| committed.first_cursor(&id));
-        Self { id, cursor, version, delivered }
+        Self { id, cursor, version, delivered, trusts_keys: true }
     }
 
     pub fn is_done(&self) -> bool {
@@ -67,9 +72,9 @@ impl<'a> Stream<'a> {
             let mut known = progress.first.iter().chain(&progress.last);
             let problem = if progress.newest.is_some() && record.timestamp > progress.newest {
                 "is newer than any record taken"
-            } else if known
-                .any(|known| known.0 == record.offset && *known != fingerprint(batch, record))
-            {
+            } else if known.any(|known| {
+                self.trusts_keys && known.0 == record.offset && *known != fingerprint(batch, record)
+            }) {
                 "has another timestamp or key than before"
             } else {
                 return None;
@@ -101,6 +106,7 @@ impl<'a> Stream<'a> {
             origin: Some(covers.start),
             ..Progress::default()
         };
+        let mut last_time = None;
         if batch.source.is_topic() {
             let records = &self.delivered.records;
             let taken = &records[..records.partition_point(|record| record.offset < covers.end)];
@@ -108,6 +114,7 @@ impl<'a> Stream<'a> {
             gain.first = taken.first().map(|record| fingerprint(batch, record));
             gain.last = taken.last().map(|record| fingerprint(batch, record));
             gain.cluster = cluster_hash(batch);
+            last_time = taken.last().and_then(|record| record.timestamp);
         }
         let progress = &mut self.cursor.progress;
         progress.absorb(&gain);
@@ -118,7 +125,9 @@ impl<'a> Stream<'a> {
         let gain = progress.gain_over(&before.progress);
         self.cursor.link = gain.spans.end().map(|end| end - 1).or(before.link);
         self.cursor.sequence = sequence;
-        let claim = Claim { partition: self.id.partition, after: before.link, gain };
+        let last_time = last_time
+            .filter(|time| gain.newest.is_none_or(|newest| newest.abs_diff(*time) > SAME_TIME_MS));
+        let claim = Claim { partition: self.id.partition, after: before.link, gain, last_time };
         Some((
             claim,
             CursorChange {

@@ -1,51 +1,158 @@
-//! Writes an attempt's files.
+//! Decodes an attempt's records for each of their tables, and writes its files.
 
-use arrow_array::{RecordBatch, UInt32Array};
+use std::sync::Arc;
+
+use arrow_array::{Int64Array, RecordBatch, UInt32Array};
 use arrow_select::take::take_record_batch;
-use frazil_ledger::PendingFile;
+use frazil_ledger::{PendingFile, Routed};
 use frazil_table::parquet::FileFormat;
 use frazil_table::partition::Partition;
-use frazil_table::{Lake, Scalar, Table, writer};
-use futures::future::{OptionFuture, try_join_all};
+use frazil_table::{Lake, Scalar, Table, in_parallel, writer};
+use futures::future::try_join_all;
+use iceberg::spec::{NestedField, PrimitiveType};
 
-use super::Target;
-use super::rows::{DEAD_LETTER_FORMAT, Rows};
-use crate::Result;
+use super::dead_letters::{DEAD_LETTER_FORMAT, dead_letters};
+use super::sink::Sink;
+use super::{Ingested, Input, Rows, Target};
+use crate::batch::{Record, Source};
+use crate::retype::Retypes;
+use crate::{Pipeline, Result, columns};
 
 /// Rows that spread over more partitions go into one staged file, for the committer to regroup.
 const MAX_FILES: usize = 4;
 /// Longer partition values are kept out of the ledger in the same way.
 const MAX_VALUE_BYTES: usize = 256;
+/// And so are all, past this many tables: an item of the ledger has at most 400 kB.
+const MAX_TABLES_WITH_PARTITIONS: usize = 64;
 
-/// The files of the rows, and that of the dead letters.
-pub(super) async fn write(
-    lake: &Lake,
-    target: &Target,
-    rows: &Rows,
-) -> Result<(Vec<PendingFile>, Option<PendingFile>)> {
-    let parts = split(target, &rows.rows)?;
-    let row_files = parts.iter().map(|(partition, rows)| {
-        let placement =
-            partition.clone().map(|partition| (target.table.spec().spec_id(), partition));
-        write_pending(lake, &target.table, &target.writer.format, rows, placement)
-    });
-    let dead_letters = rows
-        .dead_letters
-        .as_ref()
-        .map(|rows| write_pending(lake, &target.table, &DEAD_LETTER_FORMAT, rows, None));
-    let (row_files, dead_letters) =
-        tokio::join!(try_join_all(row_files), OptionFuture::from(dead_letters));
-    Ok((row_files?, dead_letters.transpose()?))
+/// The main table's comes first.
+pub(super) type Decoded<'a> = Vec<(Arc<Sink>, Rows<'a>)>;
+
+pub(super) struct Written {
+    pub rows: Vec<PendingFile>,
+    pub routed: Vec<Routed>,
+    pub dead_letters: Option<PendingFile>,
+    pub counts: Ingested,
 }
 
-fn split(target: &Target, rows: &RecordBatch) -> Result<Vec<(Option<Partition>, RecordBatch)>> {
-    let groups = target.partitioner.group(rows)?;
+impl Pipeline {
+    /// Also gives the position of the first record that did not fit in memory, if any.
+    pub(super) async fn decode<'a>(
+        &self,
+        target: &Target,
+        input: Input<'a>,
+    ) -> Result<(Decoded<'a>, Option<(i32, i64)>)> {
+        if self.record_proven_registry(&target.main().table).await? {
+            self.refresh_main(target).await?;
+        }
+        let (mut shares, mut end) = (self.share_out(target, input).await?, None);
+        loop {
+            let mut decoded = Vec::new();
+            for (sink, share) in &shares {
+                decoded.push(self.decode_for(target, sink.clone(), share, shares.len()).await?);
+            }
+            let stopped_at = decoded.iter().filter_map(|(_, rows)| rows.stopped_at).min();
+            if stopped_at.is_none() || shares.len() == 1 {
+                return Ok((decoded, stopped_at.or(end)));
+            }
+            // Every table must stop at the same record.
+            end = stopped_at;
+            for ((sink, share), (evolved, _)) in shares.iter_mut().zip(decoded) {
+                share.records.retain(|(partition, record)| Some((*partition, record.offset)) < end);
+                *sink = evolved;
+            }
+        }
+    }
+}
+
+pub(super) async fn write<'a>(
+    lake: &Lake,
+    input: &Input<'a>,
+    decoded: &Decoded<'a>,
+) -> Result<Written> {
+    let most = if decoded.len() > MAX_TABLES_WITH_PARTITIONS { 0 } else { MAX_FILES };
+    let row_files =
+        in_parallel(decoded.iter().map(|(sink, rows)| write_rows(lake, input, sink, rows, most)));
+    let dead_letters = async {
+        let Some((rows, rejected)) = dead_letters(input, decoded.iter().map(|(_, rows)| rows))?
+        else {
+            return Ok(None);
+        };
+        let (format, rows) = traceable(input, &DEAD_LETTER_FORMAT, rows, &rejected.records)?;
+        write_pending(lake, &decoded[0].0.table, &format, &rows, None).await.map(Some)
+    };
+    let (mut files, dead_letters) = tokio::try_join!(row_files, dead_letters)?;
+    let others = decoded[1..].iter().zip(files.split_off(1)).filter(|(_, files)| !files.is_empty());
+    Ok(Written {
+        routed: others
+            .map(|((sink, _), files)| Routed {
+                table: sink.table.name.clone(),
+                uuid: sink.table.uuid(),
+                files,
+            })
+            .collect(),
+        rows: files.remove(0),
+        dead_letters,
+        counts: decoded.iter().map(|(_, rows)| rows.counts).sum(),
+    })
+}
+
+async fn write_rows(
+    lake: &Lake,
+    input: &Input<'_>,
+    sink: &Sink,
+    rows: &Rows<'_>,
+    most: usize,
+) -> Result<Vec<PendingFile>> {
+    let (format, all) = traceable(input, &sink.writer.format, rows.rows.clone(), &rows.accepted)?;
+    let write = async |(partition, part): (Option<Partition>, RecordBatch)| {
+        let placement = partition.map(|partition| (sink.table.spec().spec_id(), partition));
+        let file = write_pending(lake, &sink.table, &format, &part, placement).await?;
+        Ok(PendingFile {
+            last_field_id: Retypes::mark(&sink.table),
+            fractions: rows.fractions.clone(),
+            ..file
+        })
+    };
+    try_join_all(split(sink, &all, most)?.into_iter().map(write)).await
+}
+
+/// A redriven row shows the position that it had in Kafka, so its place in its own stream, by
+/// which the committer may have to leave it out, goes into a column that readers ignore.
+fn traceable(
+    input: &Input,
+    format: &FileFormat,
+    rows: RecordBatch,
+    records: &[(i32, &Record)],
+) -> Result<(FileFormat, RecordBatch)> {
+    if !matches!(input.batch.source, Source::Redrive(_)) {
+        return Ok((format.clone(), rows));
+    }
+    let format = format.with_field(NestedField::optional(
+        columns::FIRST_HIDDEN_ID + 2,
+        columns::STREAM_OFFSET,
+        PrimitiveType::Long.into(),
+    ))?;
+    let mut arrays = rows.columns().to_vec();
+    arrays.push(Arc::new(Int64Array::from_iter_values(
+        records.iter().map(|(_, record)| record.offset),
+    )));
+    let rows = RecordBatch::try_new(format.arrow.clone(), arrays)?;
+    Ok((format, rows))
+}
+
+fn split(
+    sink: &Sink,
+    rows: &RecordBatch,
+    most: usize,
+) -> Result<Vec<(Option<Partition>, RecordBatch)>> {
+    let groups = sink.partitioner.group(rows)?;
     let is_long = |value: &Scalar| match value {
         Scalar::Text(text) => text.len() > MAX_VALUE_BYTES,
         Scalar::Bytes(bytes) => bytes.len() > MAX_VALUE_BYTES,
         _ => false,
     };
-    if groups.len() > MAX_FILES || groups.keys().flatten().flatten().any(is_long) {
+    if groups.len() > most || groups.keys().flatten().flatten().any(is_long) {
         return Ok(vec![(None, rows.clone())]);
     }
     let part = |(partition, indices): (Partition, Vec<u32>)| match indices.len() == rows.num_rows()
@@ -71,5 +178,7 @@ pub(crate) async fn write_pending(
         rows: rows.num_rows() as u64,
         memory: rows.get_array_memory_size() as u64,
         placement,
+        last_field_id: None,
+        fractions: Vec::new(),
     })
 }

@@ -5,8 +5,15 @@
 
 mod awaited;
 mod claim;
+mod dead_letters;
 mod files;
+mod input;
+mod layout;
+mod preview;
+mod route;
 mod rows;
+mod schemas;
+mod sink;
 mod target;
 
 use std::collections::BTreeMap;
@@ -18,11 +25,15 @@ use serde::Serialize;
 
 use self::claim::Stream;
 pub(crate) use self::claim::TINY_HOLE;
+pub(crate) use self::dead_letters::DEAD_LETTER_FORMAT;
+use self::files::Written;
 pub(crate) use self::files::write_pending;
-pub(crate) use self::rows::DEAD_LETTER_FORMAT;
+pub use self::input::Input;
+pub use self::preview::TablePreview;
+pub(crate) use self::route::routed_tables;
 pub use self::rows::{RowWriter, Rows};
+pub use self::sink::check_settings;
 pub(crate) use self::target::Target;
-pub use self::target::check_settings;
 use crate::batch::{Batch, PartitionRecords, Source};
 use crate::deadline::{check_not_stale, require_committed, retrying};
 use crate::{Deadline, Error, Pipeline, Remedy, Result};
@@ -95,6 +106,7 @@ fn describe(batch: &Batch, group: &Group) -> String {
         if group.len() > 1 { format!(" and {} more", group.len() - 1) } else { String::new() };
     match batch.source {
         Source::File(_) => format!("from line {}", first.covers.start),
+        Source::Redrive(_) => "dead letters".into(),
         _ => format!("partition {partition} from offset {}{others}", first.covers.start),
     }
 }
@@ -117,45 +129,48 @@ impl Invocation<'_> {
     /// Takes as many of the group's records as fit in memory, which is nearly always all.
     async fn attempt<'a>(&self, group: &Group<'a>) -> Result<(Vec<Stream<'a>>, Ingested)> {
         let pipeline = self.pipeline;
-        let (mut target, mut streams) = self.read_cursors(group).await?;
+        let (target, mut streams) = self.read_cursors(group).await?;
         if streams.iter().all(Stream::is_done) {
             return Ok((streams, Ingested::default()));
         }
-        let started = pipeline.now();
-        let generation = streams[0].id.generation;
-        let rows = loop {
-            let rows = target.writer.decode(
-                self.batch,
-                generation,
-                streams.iter().flat_map(Stream::fresh),
-            )?;
-            match pipeline.evolve_for(&target, &rows).await? {
-                Some(evolved) => target = evolved,
-                None => break rows,
-            }
+        let (started, generation) = (pipeline.now(), streams[0].id.generation);
+        let records = streams.iter().flat_map(Stream::fresh).collect();
+        let input = Input {
+            config: &pipeline.config,
+            batch: self.batch,
+            generation,
+            schemas: &Default::default(),
+            records,
         };
+        let schemas = pipeline.schemas_for(&input, Some(&target.main().table)).await?;
+        let input = Input { schemas: &schemas, ..input };
+        let blank = input.with(Vec::new());
+        let (decoded, stopped_at) =
+            pipeline.decode(&target, input).await.inspect_err(|_| pipeline.forget_target())?;
+        let Written { rows, routed, dead_letters, counts } =
+            files::write(&pipeline.lake, &blank, &decoded).await?;
 
-        let (row_files, dead_letters) = files::write(&pipeline.lake, &target, &rows).await?;
         let (id, source) = (pipeline.lake.host.random(), streams[0].id.source.clone());
         let sequence =
             streams.iter().map(|stream| stream.cursor.sequence + 1).fold(pipeline.now(), i64::max);
         let advances = streams
             .iter_mut()
-            .filter_map(|stream| stream.advance(self.batch, rows.stopped_at, sequence));
+            .filter_map(|stream| stream.advance(self.batch, stopped_at, sequence));
         let (claims, changes): (Vec<_>, Vec<_>) = advances.unzip();
         let result = WriteResult {
             id,
             sequence,
-            table: target.table.uuid(),
+            table: target.main().table.uuid(),
             source,
             generation,
             claims,
-            rows: row_files,
+            rows,
+            routed,
             dead_letters,
         };
         check_not_stale(&*pipeline.lake.host, started)?;
         require_committed(Outcome::of(pipeline.ledger.register(&result, &changes).await)?)?;
-        Ok((streams, rows.counts))
+        Ok((streams, counts))
     }
 
     async fn read_cursors<'a>(&self, group: &Group<'a>) -> Result<(Arc<Target>, Vec<Stream<'a>>)> {
@@ -170,7 +185,7 @@ impl Invocation<'_> {
             let ids: Vec<_> =
                 group.iter().map(|(partition, _)| target.stream(self.batch, *partition)).collect();
             let Reading { control, cursors } =
-                pipeline.ledger.read(target.table.uuid(), &ids).await?;
+                pipeline.ledger.read(target.main().table.uuid(), &ids).await?;
             // A reset changes the control item, and a missing cursor starts from the table.
             if running(control)? != target.control_version
                 || (was_cached && cursors.contains(&None))
@@ -185,7 +200,9 @@ impl Invocation<'_> {
             }
             let streams =
                 itertools::izip!(ids, cursors, group).map(|(id, cursor, (_, records))| {
-                    Stream::new(id, cursor, &target.committed, records)
+                    let mut stream = Stream::new(id, cursor, &target.committed, records);
+                    stream.trusts_keys = pipeline.config.encoding.through_lambda.is_none();
+                    stream
                 });
             let streams: Vec<_> = streams.collect();
             if let Some(evidence) =
@@ -246,6 +263,7 @@ impl Pipeline {
             message,
             since: self.now(),
             generation: Some(generation),
+            topic: (self.config.topics.len() > 1).then(|| self.config.topic.clone()),
         };
         let error = stopped(&stop);
         let swap = self

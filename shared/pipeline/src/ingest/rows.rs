@@ -1,185 +1,146 @@
-//! Records to the rows of a table and its dead letters.
+//! Records to the rows of a table.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
-use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
-use frazil_config::{Misfits, RESERVED_NAMES};
-use frazil_decode::{Inferred, JsonDecoder, Layout, Tolerance};
+use arrow_array::{ArrayRef, RecordBatch};
+use frazil_decode::{Decoder, Inferred, Layout};
+use frazil_table::Table;
 use frazil_table::parquet::FileFormat;
-use iceberg::spec::{NestedField, PartitionField, PrimitiveType, Schema, SchemaRef};
+use iceberg::spec::{NestedField, PrimitiveType, SchemaRef};
 
-use super::Ingested;
-use crate::batch::{Batch, Record};
-use crate::columns::{self, Origins};
+use super::{Ingested, Input};
+use crate::batch::Record;
+use crate::columns;
 use crate::{Result, evolve};
 
 /// Decoding pauses after this many cells or rescued bytes, and goes on in a further result.
 const MAX_CELLS: usize = 16_000_000;
 const MAX_RESCUED_BYTES: usize = 32 << 20;
-/// Just below the ids that Iceberg reserves, where no table's own will reach.
-const HIDDEN_IDS: [i32; 2] = [2_147_483_001, 2_147_483_002];
-
-pub(crate) static DEAD_LETTER_FORMAT: LazyLock<FileFormat> = LazyLock::new(|| {
-    let schema = evolve::schema_of(columns::dead_letter_fields()).expect("a valid schema");
-    FileFormat::new(&schema.into(), &HashMap::new()).expect("a valid schema")
-});
 
 /// Turns records into rows of one schema.
 pub struct RowWriter {
     pub format: FileFormat,
-    layout: Layout,
+    pub(crate) layout: Layout,
     has_rescued: bool,
     has_tombstone: bool,
 }
 
-pub struct Rows {
+pub struct Rows<'a> {
     pub rows: RecordBatch,
-    pub dead_letters: Option<RecordBatch>,
+    /// The record behind each row.
+    pub accepted: Vec<(i32, &'a Record)>,
+    /// The others, each with its reason.
+    pub rejected: Vec<((i32, &'a Record), String)>,
     pub inferred: Inferred,
+    /// The ids of the long columns that got fractions, which `_rescued` holds meanwhile.
+    pub fractions: Vec<i32>,
     /// The partition and offset of the first record left for later.
     pub stopped_at: Option<(i32, i64)>,
     pub counts: Ingested,
 }
 
 impl RowWriter {
-    /// `partition_fields` are those of the current spec, and `taken_names` those of any spec.
+    /// `table` is `None` for one that is yet to be created.
     pub(crate) fn new(
         config: &frazil_config::Pipeline,
         schema: &SchemaRef,
-        properties: &HashMap<String, String>,
-        partition_fields: &[PartitionField],
-        taken_names: Vec<String>,
+        table: Option<&Table>,
     ) -> Result<Self> {
-        let format = FileFormat::new(&with_positions(schema)?, properties)?;
-        let all_fields = format
-            .schema
-            .as_struct()
-            .fields()
-            .iter()
-            .cloned()
-            .zip(format.arrow.fields().iter().cloned());
-        let (fields, arrow_fields): (Vec<_>, Vec<_>) =
-            all_fields.filter(|(field, _)| !columns::is_own(&field.name)).unzip();
+        let no_properties = HashMap::new();
+        let format = FileFormat::new(
+            &with_positions(schema)?,
+            table.map_or(&no_properties, |table| table.metadata.properties()),
+        )?;
         let has = |name| schema.field_by_name_case_insensitive(name).is_some();
-        let awaited = config
-            .partition_by
-            .iter()
-            .flatten()
-            .filter(|term| evolve::source_of(term, schema).is_none());
-        let layout = Layout {
-            schema: schema.clone(),
-            fields,
-            arrow_fields: arrow_fields.into(),
-            essential_ids: partition_fields.iter().map(|field| field.source_id).collect(),
-            reserved_names: RESERVED_NAMES
-                .map(String::from)
-                .into_iter()
-                .chain(taken_names)
-                .collect(),
-            awaited: awaited.map(|term| (term.column.clone(), term.transform)).collect(),
-            max_columns: config.max_columns,
-            lower_case: config.catalog.lower_case_columns,
-            tolerance: match config.misfits {
-                _ if !has(columns::RESCUED) => Tolerance::Nothing,
-                Misfits::DeadLetter => Tolerance::FineDigits,
-                Misfits::Rescue => Tolerance::All,
-            },
-        };
         Ok(Self {
+            layout: super::layout::layout(config, schema, &format, table)?,
             format,
-            layout,
             has_rescued: has(columns::RESCUED),
             has_tombstone: has(columns::TOMBSTONE),
         })
     }
 
-    /// For the table that this batch would create, were there none.
-    pub fn for_new_table(config: &frazil_config::Pipeline, batch: &Batch) -> Result<Self> {
-        let writer =
-            |schema: Schema| Self::new(config, &schema.into(), &HashMap::new(), &[], Vec::new());
-        let declared = evolve::schema_of([config.columns.clone(), columns::own_fields()].concat())?;
-        let inferred = writer(declared.clone())?.decode_all(batch)?.inferred.fields;
-        let grown = evolve::grown(&declared, declared.highest_field_id(), inferred)?;
-        let mut fields = grown.as_struct().fields().to_vec();
+    /// For the table that these records would create, were there none.
+    pub fn for_new_table(input: &Input) -> Result<Self> {
+        let config = input.config;
+        let declared = evolve::schema_of(
+            [config.columns.fields.clone(), columns::own_fields(config)].concat(),
+        )?;
+        let grown = Self::new(config, &declared.into(), None)?.grown_for(input, None)?;
+        let mut fields = grown.layout.schema.as_struct().fields().to_vec();
         fields.sort_by_key(|field| columns::is_own(&field.name));
-        writer(evolve::schema_of(fields)?)
+        Self::new(config, &evolve::schema_of(fields)?.into(), None)
     }
 
-    pub fn decode_all(&self, batch: &Batch) -> Result<Rows> {
-        let records = batch
-            .partitions
-            .iter()
-            .flat_map(|(partition, of)| of.records.iter().map(|record| (*partition, record)));
-        self.decode(batch, 0, records)
+    /// For the schema as these records would leave it. No table is changed.
+    pub(crate) fn grown_for(mut self, input: &Input, table: Option<&Table>) -> Result<Self> {
+        loop {
+            let (schema, inferred) = (&self.layout.schema, self.decode(input, 1)?.inferred);
+            if inferred.changes_nothing() {
+                return Ok(self);
+            }
+            let last_id = table.map_or(0, Table::last_field_id).max(schema.highest_field_id());
+            self = Self::new(
+                input.config,
+                &evolve::grown(schema, last_id, inferred.fields, &inferred.changed)?.into(),
+                table,
+            )?;
+        }
     }
 
-    pub(crate) fn decode<'a>(
-        &self,
-        batch: &'a Batch,
-        generation: i32,
-        records: impl Iterator<Item = (i32, &'a Record)>,
-    ) -> Result<Rows> {
-        let mut decoder = JsonDecoder::new(&self.layout);
-        let mut accepted =
-            Origins { batch, generation, records: Vec::with_capacity(batch.record_count()) };
-        let mut rejected = Origins { batch, generation, records: Vec::new() };
-        let (mut rescued, mut errors) = (StringBuilder::new(), Vec::new());
-        let mut stopped_at = None;
-        for (partition, record) in records {
-            if decoder.cells() > MAX_CELLS || rescued.values_slice().len() > MAX_RESCUED_BYTES {
+    /// The memory is shared among so many `tables`.
+    pub fn decode<'a>(&self, input: &Input<'a>, tables: usize) -> Result<Rows<'a>> {
+        let mut decoder = Decoder::new(&self.layout);
+        let (mut accepted, mut rejected) = (Vec::with_capacity(input.records.len()), Vec::new());
+        let (mut rescued, mut counts, mut stopped_at) =
+            (StringBuilder::new(), Ingested::default(), None);
+        for (partition, record) in input.records.iter().copied() {
+            if decoder.cells() * tables > MAX_CELLS
+                || rescued.values_slice().len() * tables > MAX_RESCUED_BYTES
+            {
                 stopped_at = Some((partition, record.offset));
                 break;
             }
-            match self.push(&mut decoder, &mut rescued, batch, record) {
-                Ok(()) => accepted.records.push((partition, record)),
-                Err(error) => {
-                    rejected.records.push((partition, record));
-                    errors.push(
-                        error
-                            + &odd_timestamp(record)
-                                .map(|millis| format!("; its timestamp is {millis}"))
-                                .unwrap_or_default(),
-                    );
+            match self.push(&mut decoder, &mut rescued, input, record) {
+                Ok(has_misfit) => {
+                    accepted.push((partition, record));
+                    counts.rescued += u64::from(has_misfit);
                 }
+                Err(error) => rejected.push(((partition, record), error)),
             }
         }
-        let rescued = rescued.finish();
-        let counts = Ingested {
-            rows: accepted.records.len() as u64,
-            rescued: (rescued.len() - rescued.null_count()) as u64,
-            dead_letters: rejected.records.len() as u64,
-            duplicates: 0,
-        };
+        (counts.rows, counts.dead_letters) = (accepted.len() as u64, rejected.len() as u64);
+        let accepted = input.with(accepted);
         Ok(Rows {
             inferred: decoder.infer(),
-            rows: self.assemble(decoder.finish(), Arc::new(rescued), &accepted)?,
-            dead_letters: (!errors.is_empty())
-                .then(|| dead_letters(&rejected, errors))
-                .transpose()?,
+            fractions: decoder.fractions(),
+            rows: self.assemble(decoder.finish(), Arc::new(rescued.finish()), &accepted)?,
+            accepted: accepted.records,
+            rejected,
             stopped_at,
             counts,
         })
     }
 
+    /// Says whether the row has a misfit.
     #[inline]
-    fn push(
+    fn push<'l>(
         &self,
-        decoder: &mut JsonDecoder,
+        decoder: &mut Decoder<'l>,
         rescued: &mut StringBuilder,
-        batch: &Batch,
+        input: &Input<'l>,
         record: &Record,
-    ) -> std::result::Result<(), String> {
-        let odd_timestamp = odd_timestamp(record).filter(|_| self.has_rescued);
-        let misfits = match record.value {
-            Some(value) => {
-                decoder.push(batch.bytes(value)).map_err(|rejection| rejection.to_string())?
+    ) -> std::result::Result<bool, String> {
+        if input.batch.extra(record).origin.as_ref().is_some_and(|origin| origin.is_gone) {
+            return Err("its value was not kept, and Kafka no longer holds it".into());
+        }
+        let row = match record.value {
+            Some(_) => input.push(decoder, record)?,
+            None if self.has_tombstone => {
+                input.push(decoder, record).map_err(|why| format!("a tombstone: {why}"))?
             }
-            None if self.has_tombstone => decoder
-                .push_blank()
-                .map(|()| None)
-                .map_err(|rejection| format!("a tombstone: {rejection}"))?,
             None => {
                 return Err(format!(
                     "a tombstone, and the table has no `{}` column",
@@ -187,26 +148,27 @@ impl RowWriter {
                 ));
             }
         };
-        match odd_timestamp {
-            None => rescued.append_option(misfits),
-            Some(millis) => {
-                let rest = misfits.map_or("}".into(), |object| format!(",{}", &object[1..]));
-                rescued.append_value(format!("{{\"#kafka_timestamp\":{millis}{rest}"));
-            }
-        }
-        Ok(())
+        let Some(millis) = columns::odd_timestamp(record).filter(|_| self.has_rescued) else {
+            rescued.append_option(row.rescued);
+            return Ok(row.has_misfit);
+        };
+        let rest = row.rescued.map_or("}".into(), |object| format!(",{}", &object[1..]));
+        rescued.append_value(format!("{{\"#kafka_timestamp\":{millis}{rest}"));
+        Ok(true)
     }
 
     fn assemble(
         &self,
         decoded: Vec<ArrayRef>,
         rescued: ArrayRef,
-        origins: &Origins,
+        accepted: &Input,
     ) -> Result<RecordBatch> {
         let mut decoded = decoded.into_iter();
         let column = |field: &Arc<arrow_schema::Field>| match field.name() {
             name if name.eq_ignore_ascii_case(columns::RESCUED) => rescued.clone(),
-            name if columns::is_own(name) => origins.column(field),
+            name if columns::is_own(name) => {
+                accepted.column(field, accepted.config.excluded.excludes(name))
+            }
             _ => decoded.next().expect("one array for each of the layout's fields"),
         };
         Ok(RecordBatch::try_new(
@@ -216,28 +178,13 @@ impl RowWriter {
     }
 }
 
-/// A Kafka timestamp that its column cannot hold.
-#[inline]
-fn odd_timestamp(record: &Record) -> Option<i64> {
-    record.timestamp.filter(|_| columns::timestamp_micros(record).is_none())
-}
-
-fn dead_letters(origins: &Origins, errors: Vec<String>) -> Result<RecordBatch> {
-    let errors: ArrayRef = Arc::new(StringArray::from(errors));
-    let schema = &DEAD_LETTER_FORMAT.arrow;
-    let column = |field: &Arc<arrow_schema::Field>| {
-        if field.name() == columns::ERROR { errors.clone() } else { origins.column(field) }
-    };
-    Ok(RecordBatch::try_new(schema.clone(), schema.fields().iter().map(column).collect())?)
-}
-
 /// The committer may have to leave out rows by position. Where the table has no columns for it,
 /// the files still do, under ids that readers ignore.
 fn with_positions(schema: &SchemaRef) -> Result<SchemaRef> {
     let positions =
         [(columns::PARTITION, PrimitiveType::Int), (columns::OFFSET, PrimitiveType::Long)]
             .into_iter()
-            .zip(HIDDEN_IDS);
+            .zip(columns::FIRST_HIDDEN_ID..);
     let absent =
         positions.filter(|((name, _), _)| schema.field_by_name_case_insensitive(name).is_none());
     let hidden: Vec<_> =

@@ -15,6 +15,7 @@ use super::replace::Finished;
 use super::retention::Retention;
 use super::{Maintainer, MaintenanceReport};
 use crate::deadline::retrying;
+use crate::retype::Retypes;
 use crate::{Deadline, Error, Remedy, Result};
 
 /// Finished work is committed this often, so that little is lost if the function dies.
@@ -38,8 +39,14 @@ impl Maintainer<'_> {
         let target_size =
             self.config.target_file_size.or(table.parsed_property("write.target-file-size-bytes"));
         let live = self.manifests.live(table).await?;
-        let plan =
-            Plan::make(table, &live, target_size.unwrap_or(128 << 20), retention.as_ref(), now);
+        let plan = Plan::make(
+            table,
+            &live,
+            target_size.unwrap_or(128 << 20),
+            retention.as_ref(),
+            &Retypes::of(table)?,
+            now,
+        );
         Ok((plan, retention.map(|retention| retention.cutoff)))
     }
 
@@ -147,7 +154,7 @@ impl Pass<'_> {
         async move {
             let started = lake.host.now();
             let output = retrying(&*lake.host, || async {
-                Ok(rewrite(&lake, &table, &task.inputs, cutoff).await?)
+                Ok(rewrite(&lake, &table, &task.inputs, cutoff, &Retypes::of(&table)?).await?)
             })
             .await;
             (task, started, output)

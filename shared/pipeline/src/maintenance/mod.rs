@@ -1,5 +1,5 @@
 //! Maintenance: compaction, retention, snapshot expiry and the removal of unreferenced files, for
-//! a pipeline's table and for its dead letters. Safe beside commits, and beside itself.
+//! a pipeline's tables and for its dead letters. Safe beside commits, and beside itself.
 
 mod compact;
 mod expire;
@@ -9,7 +9,7 @@ mod retention;
 mod sweep;
 
 use frazil_config::Maintenance;
-use frazil_ledger::{Ledger, Upkeep};
+use frazil_ledger::Upkeep;
 use frazil_table::catalog::Change;
 use frazil_table::manifest::Manifests;
 use frazil_table::{Lake, Table};
@@ -18,6 +18,7 @@ use serde::Serialize;
 pub use self::plan::{Plan, Task};
 use crate::committed::Committed;
 use crate::deadline::{HOUR_MS, require_committed, retrying};
+use crate::ingest::routed_tables;
 use crate::{Deadline, Pipeline, Result, columns, evolve};
 
 /// A sweep reads every manifest and lists the folder, so it is not part of every run.
@@ -49,7 +50,7 @@ struct Maintainer<'a> {
     /// The catalog compacts and cleans up by itself.
     is_managed: bool,
     lake: &'a Lake,
-    ledger: &'a Ledger,
+    pipeline: &'a Pipeline,
     manifests: Manifests,
 }
 
@@ -96,33 +97,35 @@ impl Maintainer<'_> {
 }
 
 impl Pipeline {
-    fn maintainers(&self) -> [Maintainer<'_>; 2] {
+    /// The main table's comes last.
+    async fn maintainers(&self) -> Result<Vec<Maintainer<'_>>> {
         let config = &self.config.maintenance;
+        let main = retrying(&*self.lake.host, || self.load_table()).await?;
         let for_dead_letters =
             Maintenance { sort_by: None, bloom_filter: Vec::new(), ..config.clone() };
         let dead_letters = (self.config.dead_letter_table(), columns::TIMESTAMP, for_dead_letters);
-        let main = (
-            self.config.table.clone(),
-            config.retain_by.as_deref().unwrap_or(columns::TIMESTAMP),
-            config.clone(),
-        );
-        [dead_letters, main].map(|(name, retain_by, config)| Maintainer {
+        let with_rows = main.iter().flat_map(routed_tables).chain([self.config.table.clone()]);
+        let with_rows = with_rows.map(|name| {
+            (name, config.retain_by.as_deref().unwrap_or(columns::TIMESTAMP), config.clone())
+        });
+        let maintainer = |(name, retain_by, config)| Maintainer {
             name,
             retain_by,
             config,
             is_managed: self.config.catalog.maintains_tables,
             lake: &self.lake,
-            ledger: &self.ledger,
+            pipeline: self,
             manifests: Manifests::new(self.lake.storage.clone()),
-        })
+        };
+        Ok([dead_letters].into_iter().chain(with_rows).map(maintainer).collect())
     }
 
     /// One invocation of the compact function.
     pub async fn maintain(&self, deadline: Deadline) -> Result<MaintenanceReport> {
-        self.maintain_both(deadline).await.map_err(|error| self.blame(error))
+        self.maintain_all(deadline).await.map_err(|error| self.blame(error))
     }
 
-    async fn maintain_both(&self, deadline: Deadline) -> Result<MaintenanceReport> {
+    async fn maintain_all(&self, deadline: Deadline) -> Result<MaintenanceReport> {
         let now = self.now();
         let last = deadline
             .limit(retrying(&*self.lake.host, || async { Ok(self.ledger.upkeep().await?) }))
@@ -132,10 +135,18 @@ impl Pipeline {
             .is_none_or(|last| !(0..SWEEP_INTERVAL_MS).contains(&(now - last.value.swept_at)));
 
         let mut report = MaintenanceReport::default();
-        let [dead_letters, main] = self.maintainers();
-        let of_dead_letters = dead_letters.run(sweep, deadline.share(2), &mut report).await;
-        main.run(sweep, deadline, &mut report).await?;
-        of_dead_letters.map_err(|error| error.within(format!("table {}", dead_letters.name)))?;
+        let (maintainers, mut outcome) = (deadline.limit(self.maintainers()).await?, Ok(()));
+        for (done, maintainer) in maintainers.iter().enumerate() {
+            let ran =
+                maintainer.run(sweep, deadline.share(maintainers.len() - done), &mut report).await;
+            let is_main = maintainer.name == self.config.table;
+            outcome = ran
+                .map_err(|error| {
+                    if is_main { error } else { error.within(format!("table {}", maintainer.name)) }
+                })
+                .and(outcome);
+        }
+        outcome?;
 
         let upkeep = Upkeep {
             ran_at: now,
@@ -153,7 +164,7 @@ impl Pipeline {
     /// Changes nothing.
     pub async fn preview_maintenance(&self) -> Result<Vec<Preview>> {
         let mut previews = Vec::new();
-        for maintainer in self.maintainers().into_iter().rev() {
+        for maintainer in self.maintainers().await?.into_iter().rev() {
             let preview = async {
                 let Some(table) = maintainer.load().await? else { return Ok(None) };
                 let (plan, litter) = match maintainer.is_managed {

@@ -12,6 +12,7 @@ use frazil_table::rewrite::Input;
 
 use super::retention::{Retention, Verdict};
 use crate::deadline::HOUR_MS;
+use crate::retype::Retypes;
 
 /// A partition without a new file for this long counts as finished.
 const QUIET_MS: i64 = HOUR_MS;
@@ -72,6 +73,7 @@ impl Plan {
         live: &[Entry],
         target_size: u64,
         retention: Option<&Retention>,
+        retypes: &Retypes,
         now: i64,
     ) -> Self {
         let index = DeleteIndex::new(live, table);
@@ -90,7 +92,8 @@ impl Plan {
             if verdict == Verdict::Drop {
                 plan.expired.push(Input { entry: entry.clone(), deletes });
             } else if readable {
-                let must_rewrite = verdict == Verdict::Trim || !deletes.is_empty();
+                let must_rewrite =
+                    verdict == Verdict::Trim || !deletes.is_empty() || retypes.outdate(&entry.file);
                 if !must_rewrite && may_lack_field_ids(table, entry) {
                     continue;
                 }

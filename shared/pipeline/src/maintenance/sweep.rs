@@ -13,9 +13,11 @@ use iceberg::spec::SnapshotRef;
 
 use super::Maintainer;
 use super::expire::allows_removal;
+use crate::commit::Owed;
 use crate::committed::Committed;
 use crate::deadline::DAY_MS;
 use crate::evolve::CREATED_AS;
+use crate::recovery::InTransit;
 use crate::{Error, Result};
 
 const MIN_AGE_MS: i64 = DAY_MS;
@@ -28,13 +30,11 @@ impl Maintainer<'_> {
     /// The files that may be removed.
     pub(super) async fn litter(&self) -> Result<Vec<String>> {
         let newest = self.lake.host.now() - MIN_AGE_MS;
-        // In this order: a result that is gone from the ledger is then sure to be in the table.
-        let pending = self.ledger.pending(usize::MAX).await?.results;
+        // In this order: a file that is on its way no more is then sure to be in the table.
+        let on_their_way = self.files_on_their_way().await?;
         let Some(table) = self.load().await?.filter(allows_removal) else { return Ok(Vec::new()) };
         let mut needed = self.referenced(&table).await?;
-        needed.extend(
-            pending.iter().flat_map(|result| result.files()).map(|file| canonical(&file.path)),
-        );
+        needed.extend(on_their_way.iter().map(|path| canonical(path)));
 
         let location = canonical(table.metadata.location().trim_end_matches('/'));
         if !canonical(&table.data_folder()).starts_with(&format!("{location}/data")) {
@@ -71,16 +71,38 @@ impl Maintainer<'_> {
         Ok(litter.len() as u64)
     }
 
+    /// Pending files, and then those that the main table owes to routed ones.
+    async fn files_on_their_way(&self) -> Result<Vec<String>> {
+        let pending = self.pipeline.ledger.pending(usize::MAX).await?.results;
+        let mut paths: Vec<_> = pending
+            .iter()
+            .flat_map(|result| result.files())
+            .map(|file| file.path.clone())
+            .collect();
+        if let Some(main) = self.pipeline.load_table().await? {
+            for list in Committed::read(&main)?.owed.values() {
+                paths.extend(
+                    Owed::read(self.lake, list)
+                        .await?
+                        .arrivals()
+                        .map(|arrival| arrival.file.path.clone()),
+                );
+            }
+        }
+        Ok(paths)
+    }
+
     async fn referenced(&self, table: &Table) -> Result<HashSet<String>> {
         let metadata = &table.metadata;
-        let outbox = Committed::read(table)?.outbox;
+        let (committed, transit) = (Committed::read(table)?, InTransit::of(table)?);
         let direct = [&*table.metadata_location]
             .into_iter()
             .chain(metadata.metadata_log().iter().map(|earlier| &*earlier.metadata_file))
             .chain(metadata.statistics_iter().map(|file| &*file.statistics_path))
             .chain(metadata.partition_statistics_iter().map(|file| &*file.statistics_path))
             .chain(metadata.snapshots().map(|snapshot| snapshot.manifest_list()))
-            .chain(outbox.values().map(|file| &*file.path));
+            .chain(committed.outbox.values().chain(&transit.files).map(|file| &*file.path))
+            .chain(committed.owed.values().map(|list| &*list.path));
         let mut needed: HashSet<String> = direct.map(canonical).collect();
 
         let mut snapshots: Vec<&SnapshotRef> = metadata.snapshots().collect();

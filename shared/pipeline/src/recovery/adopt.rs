@@ -163,7 +163,7 @@ impl Pipeline {
         let [partition, offset] = names.ok_or_else(|| {
             Error::configure(format!("the table has no offset columns of a usual name: {advice}"))
         })?;
-        let mut held = Held::default();
+        let mut held = Held::new(&self.config, &self.config.topic);
         self.add_held(
             &mut held,
             table,
@@ -171,13 +171,13 @@ impl Pipeline {
             [&partition, &offset, ""],
         )
         .await?;
-        if held.0.is_empty() && table.total("total-records") != Some(0) {
+        if held.streams.is_empty() && table.total("total-records") != Some(0) {
             return Err(Error::configure(format!(
                 "no row has numbers in `{partition}` and `{offset}`: {advice}"
             )));
         }
         let mut adoption = Adoption { columns: Some([partition, offset]), ..Adoption::default() };
-        for ((_, partition), offsets) in held.0 {
+        for ((_, partition), offsets) in held.streams {
             let (first, last) =
                 offsets.all.min().zip(offsets.all.max()).expect("a row put it here");
             adoption.next_offsets.insert(partition, last as i64 + 1);

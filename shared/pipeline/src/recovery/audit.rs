@@ -14,6 +14,7 @@ use crate::{Pipeline, Result};
 #[derive(Debug, Serialize)]
 pub struct Audit {
     pub pipeline: String,
+    pub topic: String,
     /// The topic's current one.
     pub generation: i32,
     pub streams: Vec<Findings>,
@@ -73,7 +74,7 @@ impl Pipeline {
         let topic = &self.config.topic;
         let table = self.existing_table().await?;
         let committed = Committed::read(&table)?;
-        let held = self.held(&table, &committed).await?;
+        let held = self.held(&table, &committed, topic).await?;
         // Read last, so that dead letters committed during the scan do not seem unrecorded.
         let mut taken = self.ledger.cursors(table.uuid()).await?;
         taken.retain(|(_, cursor)| committed.trusts(&cursor.value));
@@ -98,8 +99,8 @@ impl Pipeline {
             // Retention removes the oldest rows on purpose.
             let oldest_kept =
                 self.config.maintenance.retain.map(|_| offsets.start().unwrap_or(i64::MAX));
-            let start =
-                progress.spans.start().max(progress.adopted_below).max(oldest_kept).unwrap_or(0);
+            let first = progress.origin.into_iter().chain(progress.spans.start()).min();
+            let start = first.max(progress.adopted_below).max(oldest_kept).unwrap_or(0);
             let extent = start..progress.spans.end().unwrap_or(0).max(start);
             Findings {
                 generation,
@@ -108,15 +109,16 @@ impl Pipeline {
                 doubled: spans_of(&held.doubled),
                 unrecorded: offsets.without(&progress.spans).without(&later),
                 missing: progress.spans.within(&extent.clone().into()).without(&offsets),
-                holes: progress.spans.holes().without(&later),
+                holes: progress.holes().without(&later),
                 offsets,
                 extent,
                 ..Findings::default()
             }
         };
-        let streams: BTreeSet<_> = recorded.chain(held.0.keys().copied()).collect();
+        let streams: BTreeSet<_> = recorded.chain(held.streams.keys().copied()).collect();
         Ok(Audit {
             pipeline: self.config.name.clone(),
+            topic: topic.clone(),
             generation: committed.generation(topic),
             streams: streams.into_iter().map(findings).collect(),
         })

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{Int64Array, RecordBatch};
+use arrow_array::{Array, Int64Array, RecordBatch};
 use arrow_schema::DataType;
 use frazil_ledger::Spans;
 use frazil_table::Table;
@@ -13,13 +13,21 @@ use frazil_table::scan::scan;
 use iceberg::spec::SnapshotRef;
 use roaring::RoaringTreemap;
 
+use super::InTransit;
+use crate::commit::{Arrival, Owed};
 use crate::committed::Committed;
-use crate::ingest::DEAD_LETTER_FORMAT;
-use crate::{Error, Pipeline, Result, columns, commit};
+use crate::ingest::routed_tables;
+use crate::{Error, Pipeline, Result, columns};
+use frazil_table::parquet::FileReader;
 
 /// By generation and partition.
-#[derive(Default)]
-pub(super) struct Held(pub BTreeMap<(i32, i32), Offsets>);
+pub(super) struct Held {
+    pub streams: BTreeMap<(i32, i32), Offsets>,
+    /// Only rows of this topic count.
+    topic: String,
+    /// Rows without a topic are from when the table had only its first.
+    is_first_topic: bool,
+}
 
 #[derive(Default, Clone)]
 pub(super) struct Offsets {
@@ -32,8 +40,16 @@ pub fn spans_of(offsets: &RoaringTreemap) -> Spans {
 }
 
 impl Held {
+    pub fn new(config: &frazil_config::Pipeline, topic: &str) -> Self {
+        Self {
+            streams: BTreeMap::new(),
+            topic: topic.into(),
+            is_first_topic: config.topics[0] == topic,
+        }
+    }
+
     pub fn of(&self, generation: i32, partition: i32) -> Offsets {
-        self.0.get(&(generation, partition)).cloned().unwrap_or_default()
+        self.streams.get(&(generation, partition)).cloned().unwrap_or_default()
     }
 
     /// `names` are those of the partition, offset and generation columns. Rows without a position
@@ -41,11 +57,20 @@ impl Held {
     fn add(&mut self, rows: &RecordBatch, names: [&str; 3]) {
         let flat = rows.normalize(".", None).expect("only the depth can be wrong");
         let [partitions, offsets, generations] = names.map(|name| longs(&flat, name));
-        for (partition, offset, generation) in itertools::izip!(&partitions, &offsets, &generations)
-        {
+        let topics = columns::by_name(&flat, columns::TOPIC)
+            .and_then(|topics| topics.as_string_opt::<i32>());
+        let is_own = |row: usize| {
+            topics
+                .filter(|topics| topics.is_valid(row))
+                .map_or(self.is_first_topic, |topics| topics.value(row) == self.topic)
+        };
+        let positions = itertools::izip!(&partitions, &offsets, &generations).enumerate();
+        for (_, (partition, offset, generation)) in positions.filter(|(row, _)| is_own(*row)) {
             if let (Some(partition @ 0..), Some(offset @ 0..)) = (partition, offset) {
-                let held =
-                    self.0.entry((generation.unwrap_or(0) as i32, partition as i32)).or_default();
+                let held = self
+                    .streams
+                    .entry((generation.unwrap_or(0) as i32, partition as i32))
+                    .or_default();
                 if !held.all.insert(offset as u64) {
                     held.doubled.insert(offset as u64);
                 }
@@ -83,35 +108,47 @@ impl Pipeline {
         }
         let Some(snapshot) = snapshot else { return Ok(()) };
         let live = Manifests::new(self.lake.storage.clone()).live_in(snapshot).await?;
-        let ids: Vec<i32> = ids.into_iter().flatten().collect();
+        let ids: Vec<i32> = ids
+            .into_iter()
+            .flatten()
+            .chain(table.schema().field_id_by_name(columns::TOPIC))
+            .collect();
         Ok(scan(&self.lake, table, &live, &ids, |rows| held.add(&rows, names)).await?)
     }
 
-    /// Rows and dead letters, delivered or not.
-    pub(super) async fn held(&self, table: &Table, committed: &Committed) -> Result<Held> {
-        let mut held = Held::default();
+    /// Rows and dead letters of one topic, in any of the pipeline's tables or on their way to one.
+    pub(super) async fn held(
+        &self,
+        table: &Table,
+        committed: &Committed,
+        topic: &str,
+    ) -> Result<Held> {
+        let mut held = Held::new(&self.config, topic);
         self.add_held(&mut held, table, table.metadata.current_snapshot(), OWN_NAMES).await?;
-        if let Some(dead_letters) = self.lake.catalog.load(&self.config.dead_letter_table()).await?
-        {
-            self.add_held(
-                &mut held,
-                &dead_letters,
-                dead_letters.metadata.current_snapshot(),
-                OWN_NAMES,
-            )
-            .await?;
-        }
-        // They may have been delivered by now, which is no doubling.
-        let mut owed = Held::default();
-        for file in committed.outbox.values() {
-            let batches =
-                commit::read_pending(&self.lake, file, &BTreeMap::new(), &DEAD_LETTER_FORMAT)
+        let mut on_their_way: Vec<_> = committed.outbox.values().map(Arrival::whole).collect();
+        for name in routed_tables(table).into_iter().chain([self.config.dead_letter_table()]) {
+            if let Some(other) = self.lake.catalog.load(&name).await? {
+                self.add_held(&mut held, &other, other.metadata.current_snapshot(), OWN_NAMES)
                     .await?;
-            batches.iter().for_each(|rows| owed.add(rows, OWN_NAMES));
+                on_their_way.extend(InTransit::of(&other)?.files.iter().map(Arrival::whole));
+            }
         }
-        owed.0
-            .into_iter()
-            .for_each(|(stream, offsets)| held.0.entry(stream).or_default().all |= offsets.all);
+        for list in committed.owed.values() {
+            on_their_way.extend(Owed::read(&self.lake, list).await?.arrivals().cloned());
+        }
+        // They may have arrived by now, which is no doubling.
+        let mut travelling = Held::new(&self.config, topic);
+        for arrival in on_their_way {
+            let mut reader =
+                FileReader::open(&self.lake.storage, &arrival.file.path, arrival.file.size, None)
+                    .await?;
+            while let Some(rows) = reader.next().await? {
+                travelling.add(&rows, OWN_NAMES);
+            }
+        }
+        travelling.streams.into_iter().for_each(|(stream, offsets)| {
+            held.streams.entry(stream).or_default().all |= offsets.all
+        });
         Ok(held)
     }
 }

@@ -1,8 +1,9 @@
-//! What an operator runs when the world has changed: reset, adopt, replay and audit.
+//! What an operator runs when the world has changed: reset, adopt, replay, redrive and audit.
 
 mod adopt;
 mod audit;
 mod held;
+mod redrive;
 mod replay;
 mod reset;
 
@@ -18,6 +19,8 @@ pub(crate) use self::adopt::check_adopted;
 pub use self::adopt::{Adoption, AdoptionSource};
 pub use self::audit::{Audit, Findings};
 pub use self::held::spans_of;
+pub(crate) use self::redrive::InTransit;
+pub use self::redrive::{Fetch, Position, Redrive, Redriven};
 pub use self::replay::{Replayed, unwrap_failure};
 pub use self::reset::{Reset, ResetReport};
 use crate::committed::{Committed, Head};

@@ -142,7 +142,11 @@ impl Pipeline {
             let committed = Committed::read(&table)?;
             let has_offsets =
                 table.schema().field_by_name_case_insensitive(crate::columns::OFFSET).is_some();
-            let held = if has_offsets { Some(self.held(&table, &committed).await?) } else { None };
+            let held = if has_offsets {
+                Some(self.held(&table, &committed, &batch.topic).await?)
+            } else {
+                None
+            };
             so_far.tables = Some((committed, held));
         }
         let Some((committed, Some(held))) = &so_far.tables else { return Ok(Vec::new()) };

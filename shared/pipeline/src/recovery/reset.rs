@@ -25,6 +25,8 @@ pub enum Reset {
     Rewind,
     /// Go on without the rows that a rollback or a dropped table took.
     AcceptLoss,
+    /// Give up on the offsets in holes, as when Kafka no longer has them.
+    CloseHoles,
 }
 
 #[derive(Debug)]
@@ -33,7 +35,7 @@ pub struct ResetReport {
     pub generation: i32,
     /// Pending rows and dead letters that were thrown away.
     pub discarded: u64,
-    /// By partition, offsets that no longer count as taken.
+    /// By partition, offsets that no longer count as taken, or else those of the holes it closed.
     pub forgotten: BTreeMap<i32, Spans>,
 }
 
@@ -50,12 +52,13 @@ impl Pipeline {
         let generation = stopped_generation + i32::from(reset == Reset::NewGeneration);
         let mut report =
             ResetReport { reset, generation, discarded: 0, forgotten: BTreeMap::new() };
-        if reset == Reset::SameTopic && !dry_run {
-            // Pending results would bring the old evidence back.
+        if matches!(reset, Reset::SameTopic | Reset::CloseHoles) && !dry_run {
+            // Pending results would bring the old evidence back, or may fill a hole.
             self.commit(Deadline::NONE).await?;
         }
         if matches!(reset, Reset::Rewind | Reset::AcceptLoss) {
             report.discarded = retrying(host, || self.write_off_lost_outbox(dry_run)).await?;
+            report.discarded += retrying(host, || self.write_off_lost_routes(dry_run)).await?;
         }
         report.forgotten =
             retrying(host, || self.amend_table(reset, generation, saw_rollback, dry_run)).await?;
@@ -89,6 +92,15 @@ impl Pipeline {
             .control()
             .await?
             .map_or((None, None), |control| (Some(control.version), control.value.stop));
+        if let Some(topic) = stop
+            .as_ref()
+            .and_then(|stop| stop.topic.as_ref())
+            .filter(|topic| **topic != self.config.topic)
+        {
+            return Err(Error::configure(format!(
+                "the stop is about another of its topics: add --topic {topic}"
+            )));
+        }
         let reset = match (reset, &stop) {
             (Some(reset), _) => reset,
             (None, Some(stop)) if stop.cause == Cause::TopicReplaced => Reset::NewGeneration,
@@ -124,7 +136,13 @@ impl Pipeline {
                     .into();
             self.set_stop(
                 version,
-                Some(Stop { cause, message, since: self.now(), generation: Some(generation) }),
+                Some(Stop {
+                    cause,
+                    message,
+                    since: self.now(),
+                    generation: Some(generation),
+                    topic: (self.config.topics.len() > 1).then(|| self.config.topic.clone()),
+                }),
             )
             .await?;
         }
@@ -140,24 +158,36 @@ impl Pipeline {
     ) -> Result<BTreeMap<i32, Spans>> {
         let Some(table) = self.load_table().await? else { return Ok(BTreeMap::new()) };
         let (committed, topic) = (Committed::read(&table)?, &self.config.topic);
-        let mut streams = committed.streams.clone();
-        streams.retain(|stream, _| stream.source == *topic && stream.generation == generation);
-        let mut forgotten = BTreeMap::new();
+        let current = |of: &str| if of == topic { generation } else { committed.generation(of) };
+        let streams_of = |of: &str| {
+            let found = committed
+                .streams
+                .iter()
+                .filter(|(stream, _)| stream.source == of && stream.generation == current(of));
+            BTreeMap::from_iter(found.map(|(stream, progress)| (stream.clone(), progress.clone())))
+        };
+        let (mut streams, mut forgotten) = (streams_of(topic), BTreeMap::new());
         match reset {
             Reset::Rewind | Reset::AcceptLoss
                 if !committed.is_rolled_back(&table, saw_rollback) => {}
             Reset::AcceptLoss
                 if table.schema().field_by_name_case_insensitive(columns::OFFSET).is_none() => {}
             Reset::Rewind | Reset::AcceptLoss => {
-                let held = self.held(&table, &committed).await?;
-                // Going forward to a snapshot that an earlier reset gave up on brings rows back.
-                for (stream, progress) in &mut streams {
-                    progress
-                        .spans
-                        .extend(&spans_of(&held.of(stream.generation, stream.partition).all));
-                }
-                if reset == Reset::Rewind {
-                    forgotten = self.rewind(&table, &committed, &held, &mut streams).await?;
+                // A rollback takes the rows of all of a table's topics.
+                for of in &self.config.topics {
+                    let (held, mut own) =
+                        (self.held(&table, &committed, of).await?, streams_of(of));
+                    // Going forward to a snapshot that an earlier reset gave up on brings rows back.
+                    for (stream, progress) in &mut own {
+                        progress
+                            .spans
+                            .extend(&spans_of(&held.of(stream.generation, stream.partition).all));
+                    }
+                    if reset == Reset::Rewind {
+                        let gone = self.rewind(&table, &committed, of, &held, &mut own).await?;
+                        forgotten.extend(gone.into_iter().filter(|_| of == topic));
+                    }
+                    streams.extend(own);
                 }
             }
             Reset::NewGeneration => committed.check_not_rolled_back(&table, saw_rollback)?,
@@ -165,9 +195,33 @@ impl Pipeline {
                 committed.check_not_rolled_back(&table, saw_rollback)?;
                 streams.values_mut().for_each(Progress::forget_evidence);
             }
+            Reset::CloseHoles => {
+                committed.check_not_rolled_back(&table, saw_rollback)?;
+                for (stream, progress) in &mut streams {
+                    let holes = forgotten.entry(stream.partition).or_insert(progress.holes());
+                    *progress.closed_holes.get_or_insert(0) += holes.ranges().len() as u64;
+                    progress.spans.extend(holes);
+                }
+            }
         }
-        // A table that Frazil has never committed to must not pass for adopted.
-        if !dry_run && (committed.head.is_some() || reset == Reset::NewGeneration) {
+        if reset == Reset::Rewind {
+            // What is about to be discarded must show as a hole, even where nothing is committed.
+            for (stream, cursor) in self.ledger.cursors(table.uuid()).await? {
+                if self.config.topics.contains(&stream.source)
+                    && !committed.streams.contains_key(&stream)
+                {
+                    streams.insert(
+                        stream,
+                        Progress { origin: cursor.value.progress.origin, ..Progress::default() },
+                    );
+                }
+            }
+        }
+        // Another writer's table must not pass for adopted.
+        if !dry_run
+            && check_adopted(&table, &committed).is_ok()
+            && (committed.head.is_some() || reset == Reset::NewGeneration || !streams.is_empty())
+        {
             let generation = generation.max(committed.generation(topic));
             self.restate(&table, &committed, &streams, |head| {
                 head.generations.extend((generation > 0).then(|| (topic.clone(), generation)));
@@ -186,6 +240,7 @@ impl Pipeline {
         &self,
         table: &Table,
         committed: &Committed,
+        topic: &str,
         held: &Held,
         streams: &mut BTreeMap<StreamId, Progress>,
     ) -> Result<BTreeMap<i32, Spans>> {
@@ -199,7 +254,8 @@ impl Pipeline {
             .map(|snapshot| snapshot.snapshot_id())
             .collect();
         let fork = table.ancestry().find(|snapshot| abandoned.contains(&snapshot.snapshot_id()));
-        let (mut before, mut at_fork) = (Held::default(), Held::default());
+        let (mut before, mut at_fork) =
+            (Held::new(&self.config, topic), Held::new(&self.config, topic));
         self.add_held(&mut at_fork, table, fork, OWN_NAMES).await?;
         // If that snapshot has expired, all past the newest row that is left counts as lost.
         self.add_held(&mut before, table, head.or(table.metadata.current_snapshot()), OWN_NAMES)
@@ -224,6 +280,7 @@ impl Pipeline {
             let gone: Spans =
                 around_lost.filter_map(|lost| Some(lost.start()?..lost.end()?)).collect();
             progress.spans = progress.spans.without(&gone);
+            progress.reached = progress.reached.filter(|_| gone.is_empty());
             progress.last = progress.last.filter(|last| progress.spans.contains(last.0));
             if progress.spans.ranges().len() > MAX_REWOUND_SPANS {
                 let message = format!(
@@ -256,7 +313,7 @@ impl Pipeline {
             results.retain(|result| match reset {
                 Reset::Rewind => true,
                 Reset::AcceptLoss => Some(result.table) != uuid,
-                Reset::NewGeneration | Reset::SameTopic => false,
+                Reset::NewGeneration | Reset::SameTopic | Reset::CloseHoles => false,
             });
             let lost = results.iter().filter(|result| {
                 Some(result.table) != uuid || !crate::commit::is_covered(result, &committed)
@@ -272,7 +329,9 @@ impl Pipeline {
                 return Ok((records, offsets));
             }
             self.ledger.remove(&results).await?;
-            let cursors = match uuid.filter(|_| matches!(reset, Reset::Rewind | Reset::SameTopic)) {
+            let cursors = match uuid
+                .filter(|_| matches!(reset, Reset::Rewind | Reset::SameTopic | Reset::CloseHoles))
+            {
                 Some(uuid) => self.ledger.remove_cursors(uuid).await?,
                 None => 0,
             };

@@ -12,6 +12,7 @@ use iceberg::spec::{FormatVersion, Schema, SnapshotReference, UnboundPartitionSp
 use iceberg::{TableRequirement, TableUpdate};
 
 pub use self::glue::GluePointers;
+pub(crate) use self::pointer::stamp;
 pub use self::pointer::{Pointer, PointerCatalog, Pointers};
 pub use self::rest::{Login, RestCatalog, RestClient, Reveal, VendedStorage};
 pub use self::sqlite::SqlitePointers;
@@ -51,6 +52,20 @@ impl Change {
             requirements: vec![TableRequirement::UuidMatch { uuid: base.uuid() }],
             updates: Vec::new(),
         }
+    }
+
+    /// An empty change that applies only while the schema is the same.
+    pub fn on_schema_of(base: &Table) -> Self {
+        let mut change = Self::to(base);
+        change.requirements.extend([
+            TableRequirement::CurrentSchemaIdMatch {
+                current_schema_id: base.metadata.current_schema_id(),
+            },
+            TableRequirement::LastAssignedFieldIdMatch {
+                last_assigned_field_id: base.metadata.last_column_id(),
+            },
+        ]);
+        change
     }
 
     /// An empty change that applies only while no branch or tag has moved.

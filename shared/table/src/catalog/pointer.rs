@@ -112,7 +112,7 @@ fn version_of(location: &str) -> Option<u64> {
 
 /// Sets the metadata's `last-updated-ms`, which the builder takes from a snapshot or else from
 /// the system clock. It refuses a time more than a minute behind another writer's.
-fn stamp(
+pub(crate) fn stamp(
     builder: TableMetadataBuilder,
     base: &TableMetadata,
     now: i64,

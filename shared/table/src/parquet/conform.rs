@@ -13,6 +13,34 @@ use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 use super::FileFormat;
 use crate::{Error, Result};
 
+/// A way of bringing stored rows into a table's present schema.
+pub trait Conform: Sync {
+    fn conform(&self, stored: &RecordBatch, format: &FileFormat) -> Result<RecordBatch>;
+}
+
+/// By field id alone.
+pub struct AsStored;
+
+impl Conform for AsStored {
+    fn conform(&self, stored: &RecordBatch, format: &FileFormat) -> Result<RecordBatch> {
+        conform(stored, format)
+    }
+}
+
+/// At any depth.
+pub fn has_field(fields: &[Arc<Field>], id: i32) -> bool {
+    fields.iter().any(|field| {
+        field_id(field).ok() == Some(id)
+            || match field.data_type() {
+                DataType::Struct(members) => has_field(members, id),
+                DataType::List(item) | DataType::Map(item, _) => {
+                    has_field(std::slice::from_ref(item), id)
+                }
+                _ => false,
+            }
+    })
+}
+
 pub fn conform(batch: &RecordBatch, format: &FileFormat) -> Result<RecordBatch> {
     let columns = members(
         batch.schema_ref().fields(),

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
-use iceberg::spec::{NestedFieldRef, Schema, SchemaRef};
+use iceberg::spec::{NestedField, NestedFieldRef, Schema, SchemaRef};
 use parquet::basic::{Compression, ZstdLevel};
 use parquet::schema::types::SchemaDescriptor;
 
@@ -66,6 +66,13 @@ impl FileFormat {
     /// For reading some columns only.
     pub fn of_fields(fields: Vec<NestedFieldRef>) -> Result<Self> {
         Self::new(&Schema::builder().with_fields(fields).build()?.into(), &HashMap::new())
+    }
+
+    /// With one more column at the end.
+    pub fn with_field(&self, field: NestedField) -> Result<Self> {
+        let fields = self.schema.as_struct().fields().iter().cloned().chain([field.into()]);
+        let Self { schema, arrow, parquet, .. } = Self::of_fields(fields.collect())?;
+        Ok(Self { schema, arrow, parquet, ..self.clone() })
     }
 
     pub fn encode(&self, rows: &RecordBatch) -> Result<EncodedFile> {

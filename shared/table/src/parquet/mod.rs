@@ -8,7 +8,7 @@ mod read;
 mod row_group;
 mod schema;
 
-pub use conform::conform;
+pub use conform::{AsStored, Conform, conform, has_field};
 pub(crate) use conform::{conform_loosely, field_id};
 pub use encode::{EncodedFile, FileEncoder};
 pub use footer::{Describer, read_footer};

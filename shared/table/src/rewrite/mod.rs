@@ -15,7 +15,7 @@ use self::output::Output;
 use self::sort::Sorter;
 use crate::deletes::DeleteLoader;
 use crate::manifest::{DataFile, Entry};
-use crate::parquet::{Describer, FileFormat, FileReader, conform};
+use crate::parquet::{Conform, Describer, FileFormat, FileReader};
 use crate::scalar::ScalarRef;
 use crate::{Error, Lake, Result, Scalar, Table, partition, schema};
 
@@ -41,6 +41,7 @@ pub async fn rewrite(
     table: &Table,
     inputs: &[Input],
     cutoff: Option<Cutoff>,
+    conform: &dyn Conform,
 ) -> Result<Option<DataFile>> {
     let format = FileFormat::new(&lineage::file_schema(table)?, table.metadata.properties())?;
     let mut output = Output::new(lake, table, &format)?;
@@ -57,8 +58,10 @@ pub async fn rewrite(
         let filter = loader.filter(&input.entry.file, &input.deletes).await?;
         while let Some(stored) = reader.next().await? {
             let mut keep = filter.survivors(&stored, position)?;
-            let rows = conform(&stored, &format)
-                .map_err(|error| Error::Invalid(format!("{}: {error}", input.entry.file.path)))?;
+            let rows = conform.conform(&stored, &format).map_err(|error| match error {
+                Error::Invalid(why) => Error::Invalid(format!("{}: {why}", input.entry.file.path)),
+                other => other,
+            })?;
             let rows = lineage::fill(table, rows, &input.entry, position)?;
             position += rows.num_rows() as u64;
             if let Some(cutoff) = cutoff {

@@ -28,6 +28,8 @@ pub struct NewSnapshot {
     pub properties: HashMap<String, String>,
     /// For its summary, besides the counts.
     pub remarks: HashMap<String, String>,
+    /// Made in the same commit, before the snapshot.
+    pub schema_change: Option<Change>,
 }
 
 impl NewSnapshot {
@@ -41,7 +43,37 @@ impl NewSnapshot {
             sequence_number: None,
             properties: HashMap::new(),
             remarks: HashMap::new(),
+            schema_change: None,
         }
+    }
+
+    /// The snapshot is of a schema in which one field has taken another's place.
+    pub fn change_schema(&mut self, base: &Table, schema: Schema, (old_id, new_id): (i32, i32)) {
+        let can_sort =
+            schema.field_by_id(new_id).is_some_and(|field| field.field_type.is_primitive());
+        let mut change = crate::schema::adopt(base, schema);
+        let order = base.metadata.default_sort_order();
+        if order.fields.iter().any(|field| field.source_id == old_id) {
+            let follow = |field: &SortField| match field.source_id == old_id {
+                true => (can_sort && field.transform == Transform::Identity)
+                    .then(|| SortField { source_id: new_id, ..field.clone() }),
+                false => Some(field.clone()),
+            };
+            change.updates.extend(base.sort_by(order.fields.iter().filter_map(follow).collect()));
+        }
+        self.schema_change = Some(change);
+    }
+
+    /// The table with this snapshot's schema and properties, for writing its files.
+    pub fn preview(&self, base: &Table) -> Result<Table> {
+        let mut builder =
+            (*base.metadata).clone().into_builder(None).set_properties(self.properties.clone())?;
+        for update in self.schema_change.iter().flat_map(|change| &change.updates) {
+            builder = update.clone().apply(builder)?;
+        }
+        // The builder goes by the system's clock, which must not be behind the table's.
+        let builder = crate::catalog::stamp(builder, &base.metadata, 0)?;
+        Ok(Table { metadata: builder.build()?.metadata.into(), ..base.clone() })
     }
 
     /// Commits only if the table's current snapshot is still that of `base`. Never rebases, and
@@ -62,12 +94,19 @@ impl NewSnapshot {
             .with_timestamp_ms(lake.host.now().max(base.metadata.last_updated_ms() + 1))
             .with_manifest_list(list_path)
             .with_summary(summary::summarise(&self, base))
-            .with_schema_id(base.metadata.current_schema_id());
+            .with_schema_id(self.new_schema_id().unwrap_or(base.metadata.current_schema_id()));
         let snapshot = match added_row_ids {
             Some(count) => snapshot.with_row_range(base.metadata.next_row_id(), count).build(),
             None => snapshot.build(),
         };
         lake.catalog.commit(base, self.into_change(base, snapshot)).await
+    }
+
+    fn new_schema_id(&self) -> Option<i32> {
+        match self.schema_change.as_ref()?.updates.first()? {
+            TableUpdate::AddSchema { schema } => Some(schema.schema_id()),
+            _ => None,
+        }
     }
 
     async fn write_manifests(
@@ -110,15 +149,18 @@ impl NewSnapshot {
             self.id,
             retention.unwrap_or(SnapshotRetention::branch(None, None, None)),
         );
-        let mut change = Change::to(base);
+        let mut change = self.schema_change.unwrap_or_else(|| Change::to(base));
         let snapshot_id = base.metadata.current_snapshot_id();
         change
             .requirements
             .push(TableRequirement::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.into(), snapshot_id });
         // The snapshot names this schema, which must not have been pruned since.
-        change.requirements.push(TableRequirement::CurrentSchemaIdMatch {
+        let same_schema = TableRequirement::CurrentSchemaIdMatch {
             current_schema_id: base.metadata.current_schema_id(),
-        });
+        };
+        change
+            .requirements
+            .extend(Some(same_schema).filter(|same| !change.requirements.contains(same)));
         change.updates.push(TableUpdate::AddSnapshot { snapshot });
         change
             .updates

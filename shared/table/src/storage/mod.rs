@@ -1,5 +1,6 @@
 //! Object storage, addressed by the URLs that Iceberg metadata holds.
 
+mod discarding;
 mod local;
 mod s3;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 
+pub use self::discarding::Discarding;
 pub use self::local::LocalStorage;
 pub use self::s3::S3Storage;
 use crate::{Error, Result};

@@ -43,7 +43,7 @@ impl RestClient {
 
     async fn send(&self, action: &str, url: &Url, body: Option<&Value>) -> Result<Reply> {
         let token = match &self.session {
-            Some(session) => Some(session.token(&self.http).await?),
+            Some(session) => Some(session.token().await?),
             None => None,
         };
         let request = |client: &reqwest::Client| {

@@ -22,16 +22,17 @@ pub enum Login {
 
 pub(super) struct Session {
     login: Login,
+    http: Http,
     /// With the time at which to renew it.
     token: Mutex<Option<(String, Instant)>>,
 }
 
 impl Session {
     pub fn new(login: Login) -> Self {
-        Self { login, token: Mutex::default() }
+        Self { login, http: Http::without_redirects(), token: Mutex::default() }
     }
 
-    pub async fn token(&self, http: &Http) -> Result<String> {
+    pub async fn token(&self) -> Result<String> {
         let (uri, client_id, client_secret, scope) = match &self.login {
             Login::Token(reveal) => return reveal().await,
             Login::OAuth2 { uri, client_id, client_secret, scope } => {
@@ -51,7 +52,7 @@ impl Session {
             ("client_secret", &secret),
             ("scope", scope),
         ];
-        let reply = http.send(action, |client| client.post(uri).form(&form)).await?;
+        let reply = self.http.send(action, |client| client.post(uri).form(&form)).await?;
         if !reply.succeeded() {
             return Err(reply.failure(action));
         }

@@ -1,18 +1,24 @@
 //! Builds a record's `_rescued` object: values that no column holds, keyed by path.
 
 use std::fmt::Write;
+use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 
-use super::scanner::Quoted;
+use crate::Datum;
+use crate::datum::begin_json_item;
+use crate::json::scanner::Quoted;
 
 /// Where a value is in its record.
 #[derive(Clone, Copy)]
-pub(super) enum Path<'a> {
+pub(crate) enum Path<'a> {
     Root,
     /// The key as a string literal, quotes included.
     Key(&'a Path<'a>, &'a [u8]),
+    Name(&'a Path<'a>, &'a str),
     Index(&'a Path<'a>, usize),
+    /// A path that is text already.
+    Spelled(&'a str),
 }
 
 impl Path<'_> {
@@ -24,12 +30,14 @@ impl Path<'_> {
                 parent.write_to(text);
                 _ = write!(text, "[{index}]");
             }
+            Self::Spelled(path) => text.push_str(path),
             Self::Key(parent, literal) => {
+                Path::Name(parent, quoted(literal).text(&mut String::new())).write_to(text)
+            }
+            Self::Name(parent, key) => {
                 parent.write_to(text);
-                let mut scratch = String::new();
-                let key = quoted(literal).text(&mut scratch);
                 if key.is_empty() || key.contains(['.', '[', '#']) {
-                    _ = write!(text, "[{}]", serde_json::Value::from(key));
+                    _ = write!(text, "[{}]", serde_json::Value::from(*key));
                 } else {
                     text.push_str(if matches!(parent, Self::Root) { "" } else { "." });
                     text.push_str(key);
@@ -52,9 +60,11 @@ fn quoted(literal: &[u8]) -> Quoted<'_> {
 }
 
 #[derive(Default)]
-pub(super) struct Rescued {
-    json: Vec<u8>,
-    times_seen: HashMap<String, usize>,
+pub(crate) struct Rescued {
+    json: String,
+    /// By the path's hash. Two paths with one hash only get the second a number.
+    times_seen: HashMap<u64, usize>,
+    key: String,
 }
 
 impl Rescued {
@@ -74,21 +84,21 @@ impl Rescued {
 
     /// A path that repeats, as with duplicate keys, gets `#2`, `#3` and so on.
     pub fn add(&mut self, path: &Path, value: &str) {
-        let mut key = path.to_text();
-        let times =
-            *self.times_seen.entry(key.clone()).and_modify(|times| *times += 1).or_insert(1);
+        self.key.clear();
+        path.write_to(&mut self.key);
+        let hash = self.times_seen.hasher().hash_one(&self.key);
+        let times = *self.times_seen.entry(hash).and_modify(|times| *times += 1).or_insert(1);
         if times > 1 {
-            _ = write!(key, "#{times}");
+            _ = write!(self.key, "#{times}");
         }
-        let separator = if self.json.pop().is_some() { b',' } else { b'{' };
-        self.json.push(separator);
-        serde_json::to_writer(&mut self.json, &key).expect("writing to memory");
-        self.json.push(b':');
-        self.json.extend_from_slice(value.as_bytes());
-        self.json.push(b'}');
+        if self.json.pop().is_none() {
+            self.json.push('{');
+        }
+        begin_json_item(Some(Datum::Text(&self.key)), &mut self.json);
+        self.json.extend([value, "}"]);
     }
 
     pub fn json(&self) -> Option<&str> {
-        (!self.json.is_empty()).then(|| str::from_utf8(&self.json).expect("made of text"))
+        (!self.json.is_empty()).then_some(&self.json)
     }
 }

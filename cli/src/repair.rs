@@ -1,0 +1,152 @@
+//! `frazil redrive` and `frazil retype`.
+
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use frazil_config::Config;
+use frazil_pipeline::batch::Batch;
+use frazil_pipeline::recovery::{Fetch, Position, Redrive};
+use frazil_pipeline::{Deployment, Error, Remedy};
+use rdkafka::Message;
+
+use crate::Selection;
+use crate::invoke::describe_ingest;
+use crate::kafka::{self, Cluster, Topic};
+use crate::text::{bytes, counted, say};
+
+#[derive(Args)]
+pub struct RedriveOptions {
+    #[command(flatten)]
+    selection: Selection,
+    /// Only the dead letters whose `error` holds this text
+    #[arg(long, default_value = "", hide_default_value = true, value_name = "TEXT")]
+    error: String,
+    /// Count what would become of them, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+/// The cluster is an error only once it is needed.
+struct FromKafka {
+    cluster: Result<Cluster>,
+    group: String,
+}
+
+impl FromKafka {
+    fn read(&self, topic: &str, wanted: HashSet<(i32, i64)>) -> Result<Batch> {
+        let cluster = self
+            .cluster
+            .as_ref()
+            .map_err(|error| anyhow::anyhow!("these dead letters hold no values, and {error:#}"))?;
+        let (reader, mut batch) =
+            (Topic::connect(cluster, topic, &self.group)?, Batch::new(topic, 0));
+        let (extents, mut ranges) = (reader.extents(&reader.partitions()?)?, BTreeMap::new());
+        for (partition, offset) in wanted.iter().filter(|(partition, offset)| {
+            extents.get(partition).is_some_and(|held| held.contains(offset))
+        }) {
+            let range = ranges.entry(*partition).or_insert(*offset..*offset);
+            *range = range.start.min(*offset)..range.end.max(offset + 1);
+        }
+        reader.read(ranges, |message| {
+            if wanted.contains(&(message.partition(), message.offset())) {
+                kafka::push(&mut batch, message);
+            }
+        })?;
+        Ok(batch)
+    }
+}
+
+impl Fetch for FromKafka {
+    fn fetch(&self, wanted: &[Position]) -> frazil_pipeline::Result<Vec<Batch>> {
+        let mut by_topic: BTreeMap<&str, HashSet<_>> = BTreeMap::new();
+        wanted.iter().for_each(|(topic, partition, offset)| {
+            _ = by_topic.entry(topic).or_default().insert((*partition, *offset))
+        });
+        let read = || {
+            by_topic
+                .into_iter()
+                .map(|(topic, wanted)| self.read(topic, wanted))
+                .collect::<Result<_>>()
+        };
+        tokio::task::block_in_place(read)
+            .map_err(|error| Error::new(Remedy::Configure, format!("{error:#}")))
+    }
+}
+
+pub async fn redrive(
+    config: &Config,
+    deployment: &Deployment,
+    options: RedriveOptions,
+) -> Result<()> {
+    let pipeline = options.selection.table(deployment)?;
+    let fetch = FromKafka {
+        cluster: Cluster::find(config, &deployment.services).await,
+        group: pipeline.config.consumer_group(),
+    };
+    let report = pipeline
+        .redrive(&Redrive { cause: &options.error, fetch: &fetch, dry_run: options.dry_run })
+        .await?;
+    say!("{}: {}", pipeline.config.name, describe_ingest(report.counts));
+    if report.was_resumed {
+        say!("These were left by a redrive that was cut short. Run it again for any others.");
+    }
+    if options.dry_run {
+        say!("Dry run: nothing was changed.");
+    }
+    Ok(())
+}
+
+#[derive(Args)]
+pub struct RetypeOptions {
+    /// A pipeline's table, or one that it routes to
+    table: String,
+    /// With dots into structs, and `element` or `value` into lists and maps
+    column: String,
+    /// As in `columns`: string, double, "decimal(10,2)", "timestamptz(ms)", json …
+    #[arg(value_name = "TYPE")]
+    spelling: String,
+    /// Count what would happen to its values, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn retype(deployment: &Deployment, options: RetypeOptions) -> Result<()> {
+    let RetypeOptions { table, column, spelling, dry_run } = &options;
+    let writers = deployment
+        .pipelines
+        .iter()
+        .filter_map(|pipeline| Some((pipeline, pipeline.config.table_named(table)?)));
+    let (pipeline, table) = writers
+        .min_by_key(|(pipeline, name)| pipeline.config.table != *name)
+        .with_context(|| {
+        let hint = frazil_config::nearest(
+            table,
+            deployment.pipelines.iter().map(|pipeline| &*pipeline.config.table),
+        );
+        format!(
+            "no pipeline writes rows to {table:?}; the nearest is {:?}",
+            hint.unwrap_or_default()
+        )
+    })?;
+    let report = pipeline.retype(&table, column, spelling, *dry_run).await?;
+    if report.was_done_before {
+        say!("`{column}` has been retyped to {spelling} already.");
+        return Ok(());
+    }
+    say!(
+        "{table}: `{column}` from {} to {spelling}, in {} ({})",
+        report.from,
+        counted(report.files, "file"),
+        bytes(report.bytes)
+    );
+    say!("  {} folded in from `_rescued`", counted(report.folded, "value"));
+    say!(
+        "  {} moved to `_rescued`, which the new type cannot hold",
+        counted(report.set_aside, "value")
+    );
+    if *dry_run {
+        say!("Dry run: nothing was changed.");
+    }
+    Ok(())
+}

@@ -1,0 +1,363 @@
+//! One batch of records into columns.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use arrow_array::ArrayRef;
+use iceberg::spec::PrimitiveType;
+
+use crate::column::{self, Members, Planner, StructPlace};
+use crate::fault::{Fault, Scanned};
+use crate::growth::{Growth, full_name};
+use crate::json::infer::ObjectShape;
+use crate::json::keys::KeyTable;
+use crate::rescue::Path;
+use crate::typed::avro::AvroReader;
+use crate::typed::fill::{At, Filler};
+use crate::typed::follow::{Follower, Part as SchemaPart};
+use crate::typed::plan::{Binder, Slot};
+use crate::typed::protobuf::ProtobufReader;
+use crate::typed::shape::Shape;
+use crate::typed::{Encoding, Reader};
+use crate::walker::Walker;
+use crate::{
+    Datum, Inferred, Layout, MAX_RECORD_BYTES, Message, NewField, Rejection, WriterSchema,
+};
+
+/// The column of a value that is not a record.
+pub const VALUE_COLUMN: &str = "value";
+
+#[derive(Clone, Copy)]
+pub enum Payload<'l, 'a> {
+    Json(&'a [u8]),
+    Typed(Message<'l, 'a>),
+    Single(Datum<'a>),
+}
+
+/// A record's key or its value.
+#[derive(Clone, Copy)]
+pub struct Part<'l, 'a> {
+    pub payload: Payload<'l, 'a>,
+    /// `None` makes a column of each of its fields.
+    pub column: Option<&'static str>,
+}
+
+pub struct Row<'a> {
+    /// A JSON object.
+    pub rescued: Option<&'a str>,
+    /// Whether any of it will stay rescued.
+    pub has_misfit: bool,
+}
+
+struct Plan<'l> {
+    schema: &'l WriterSchema,
+    shape: &'l Shape,
+    column: Option<&'static str>,
+    slots: Vec<Slot<'l>>,
+    /// Bytes that merely begin with a schema's id must not give the table its columns.
+    was_read_whole: bool,
+}
+
+/// A rejected record leaves no trace in the columns.
+pub struct Decoder<'l> {
+    pub(crate) layout: &'l Layout,
+    pub(crate) root: Members,
+    pub(crate) walker: Walker<'l>,
+    /// By struct ordinal, with the JSON values that had no column there.
+    pub(crate) structs: Vec<(StructPlace, ObjectShape)>,
+    pub(crate) room_for_columns: usize,
+    pub(crate) rows: usize,
+    plans: Vec<Plan<'l>>,
+    last_plan: usize,
+    spare: Vec<bool>,
+    /// The columns that single values found missing.
+    singles: BTreeMap<&'static str, PrimitiveType>,
+    fractions: BTreeSet<i32>,
+    cells_per_row: usize,
+    item_cells: usize,
+}
+
+impl<'l> Decoder<'l> {
+    pub fn new(layout: &'l Layout) -> Self {
+        let mut planner = Planner { layout, structs: Vec::new(), leaves: 0 };
+        let root = planner.members(None, &layout.fields, 0);
+        let keys = planner.structs.iter().map(|place| KeyTable::new(&place.fields)).collect();
+        Self {
+            layout,
+            cells_per_row: column::cells(&root.columns),
+            root,
+            walker: Walker::new(layout, keys),
+            structs: planner
+                .structs
+                .into_iter()
+                .map(|place| (place, ObjectShape::default()))
+                .collect(),
+            room_for_columns: if layout.is_frozen {
+                0
+            } else {
+                layout.max_columns.saturating_sub(planner.leaves)
+            },
+            rows: 0,
+            plans: Vec::new(),
+            last_plan: 0,
+            spare: Vec::new(),
+            singles: BTreeMap::new(),
+            fractions: BTreeSet::new(),
+            item_cells: 0,
+        }
+    }
+
+    /// Adds one row. Without parts it is all nulls.
+    #[inline]
+    pub fn push(&mut self, parts: &[Part<'l, '_>]) -> Result<Row<'_>, Rejection> {
+        match self.read(parts) {
+            Err(Rejection::Scattered) => self.read_merged(parts)?,
+            outcome => outcome?,
+        }
+        self.rows += 1;
+        self.item_cells += self.walker.item_cells;
+        if !self.walker.fractions.is_empty() {
+            self.fractions.extend(&self.walker.fractions);
+        }
+        Ok(Row { rescued: self.walker.rescued.json(), has_misfit: self.walker.has_misfit })
+    }
+
+    #[inline]
+    fn read(&mut self, parts: &[Part<'l, '_>]) -> Result<(), Rejection> {
+        let size = |part: &Part| match part.payload {
+            Payload::Json(bytes)
+            | Payload::Typed(Message { bytes, .. })
+            | Payload::Single(Datum::Bytes(bytes)) => bytes.len(),
+            Payload::Single(Datum::Text(text) | Datum::Json(text)) => text.len(),
+            Payload::Single(_) => 0,
+        };
+        let size: usize = parts.iter().map(size).sum();
+        if size > MAX_RECORD_BYTES {
+            return Err(Rejection::TooLarge);
+        }
+        self.walker.start_record(size);
+        let outcome =
+            parts.iter().try_for_each(|part| self.read_part(*part)).and_then(|()| self.check_row());
+        if outcome.is_err() {
+            self.root.columns.iter_mut().for_each(|column| column.truncate(self.rows));
+        }
+        outcome
+    }
+
+    #[cold]
+    fn read_merged(&mut self, parts: &[Part<'l, '_>]) -> Result<(), Rejection> {
+        let merge = |part: &Part| match part.payload {
+            Payload::Typed(Message {
+                schema: WriterSchema { encoding: Encoding::Protobuf(messages), .. },
+                shape,
+                bytes,
+            }) => messages.merged(shape, bytes),
+            _ => None,
+        };
+        let merged: Vec<_> = parts.iter().map(merge).collect();
+        let whole = parts.iter().zip(&merged).map(|(part, bytes)| match (part.payload, bytes) {
+            (Payload::Typed(message), Some(bytes)) => {
+                Part { payload: Payload::Typed(Message { bytes, ..message }), ..*part }
+            }
+            _ => *part,
+        });
+        self.read(&whole.collect::<Vec<_>>())
+    }
+
+    #[inline]
+    fn check_row(&mut self) -> Result<(), Rejection> {
+        let complete = self.walker.check_required(&self.root, self.rows);
+        complete.map_err(|fault| {
+            self.walker.explain(fault, |_| unreachable!("the walker has the reason"))
+        })?;
+        self.walker.intolerable.take().map_or(Ok(()), |path| Err(Rejection::Misfit { path }))
+    }
+
+    #[inline]
+    fn read_part(&mut self, part: Part<'l, '_>) -> Result<(), Rejection> {
+        match part.payload {
+            Payload::Json(bytes) => self.read_json(bytes, part.column),
+            Payload::Typed(message) => self.read_typed(message, part.column),
+            Payload::Single(datum) => self.read_single(datum, part.column.unwrap_or(VALUE_COLUMN)),
+        }
+    }
+
+    fn read_single(&mut self, datum: Datum, name: &'static str) -> Result<(), Rejection> {
+        let column =
+            self.walker.keys[0].column_named(name).map(|index| &mut self.root.columns[index]);
+        let path = Path::Name(&Path::Root, name);
+        let placed = match (datum, column) {
+            (Datum::Null, _) => Ok(()),
+            _ if self.layout.exclusions_under(Some(name)).is_some() => Ok(()),
+            (Datum::Json(json), Some(column)) => {
+                self.walker.place_json(json, column, self.rows, &path, 0)
+            }
+            (_, Some(column)) => self.walker.place(datum, column, self.rows, &path),
+            (_, None) => {
+                self.singles.insert(
+                    name,
+                    if let Datum::Bytes(_) = datum {
+                        PrimitiveType::Binary
+                    } else {
+                        PrimitiveType::String
+                    },
+                );
+                self.walker.rescue(&path, &datum.to_json())
+            }
+        };
+        placed.map_err(|fault| {
+            self.walker.explain(fault, |problem| Rejection::Invalid { format: "JSON", problem })
+        })
+    }
+
+    fn read_typed(
+        &mut self,
+        message: Message<'l, '_>,
+        column: Option<&'static str>,
+    ) -> Result<(), Rejection> {
+        let column =
+            column.or((!matches!(message.shape, Shape::Record(_))).then_some(VALUE_COLUMN));
+        let is_wanted =
+            |plan: &Plan| std::ptr::eq(plan.shape, message.shape) && plan.column == column;
+        if !self.plans.get(self.last_plan).is_some_and(is_wanted) {
+            self.last_plan = self
+                .plans
+                .iter()
+                .position(is_wanted)
+                .unwrap_or_else(|| self.add_plan(message, column));
+        }
+        let outcome = match message.schema.encoding {
+            Encoding::Avro => self.fill(&mut AvroReader(message.bytes), message.bytes.len()),
+            Encoding::Protobuf(_) => {
+                let mut reader =
+                    ProtobufReader::new(message.bytes, std::mem::take(&mut self.spare));
+                let outcome = self.fill(&mut reader, message.bytes.len());
+                self.spare = reader.seen;
+                outcome
+            }
+        };
+        // A record that its table refuses may be one that a changed table would take.
+        self.plans[self.last_plan].was_read_whole |=
+            matches!(outcome, Ok(()) | Err(Fault::Rejected));
+        outcome.map_err(|fault| match fault {
+            Fault::Scattered => Rejection::Scattered,
+            _ => self.walker.explain(fault, |problem| Rejection::Invalid {
+                format: message.schema.format_name(),
+                problem,
+            }),
+        })
+    }
+
+    #[cold]
+    fn add_plan(
+        &mut self,
+        Message { schema, shape, .. }: Message<'l, '_>,
+        column: Option<&'static str>,
+    ) -> usize {
+        let binder =
+            Binder { layout: self.layout, records: &schema.records, keys: &self.walker.keys };
+        let slots = match (shape, column) {
+            (Shape::Record(record), None) => {
+                binder.fields(*record, &self.root, self.layout.exclusions_under(None))
+            }
+            _ => vec![binder.slot(
+                column.unwrap_or_default(),
+                shape,
+                &self.root,
+                self.layout.exclusions_under(column),
+            )],
+        };
+        self.plans.push(Plan { schema, shape, column, slots, was_read_whole: false });
+        self.plans.len() - 1
+    }
+
+    #[inline]
+    fn fill<'r>(&mut self, reader: &mut impl Reader<'r>, size: usize) -> Scanned<()> {
+        let plan = &self.plans[self.last_plan];
+        let (mut filler, at) = (
+            Filler::new(&mut self.walker, &plan.schema.records, size),
+            At { slot: self.rows, path: &Path::Root, depth: 0 },
+        );
+        match (plan.shape, plan.column) {
+            (Shape::Record(record), None) => {
+                filler.record(reader, *record, &plan.slots, &mut self.root, at)?
+            }
+            (shape, name) => {
+                let path = Path::Name(at.path, name.unwrap_or_default());
+                filler.member(
+                    reader,
+                    shape,
+                    &plan.slots[0],
+                    &mut self.root,
+                    At { path: &path, ..at },
+                )?
+            }
+        }
+        reader.end()
+    }
+
+    /// The cells that the columns will hold, which is what their memory grows with.
+    pub fn cells(&self) -> usize {
+        self.rows * self.cells_per_row + self.item_cells
+    }
+
+    /// The ids of the columns that the rows' rescued fractions belong in.
+    pub fn fractions(&self) -> Vec<i32> {
+        self.fractions.iter().copied().collect()
+    }
+
+    /// What the table should change. Change it, and decode again until there is nothing.
+    pub fn infer(&self) -> Inferred {
+        let layout = self.layout;
+        if layout.awaited.is_empty()
+            && self.plans.is_empty()
+            && self.singles.is_empty()
+            && self.structs.iter().all(|(_, shape)| shape.is_empty())
+        {
+            return Inferred::default();
+        }
+        let mut growth = Growth::new(layout, self.room_for_columns);
+        for (name, of) in &self.singles {
+            let of = growth
+                .claim_name(None, name, 1)
+                .and_then(|name| growth.settle(name, Some(of.clone().into())));
+            let field = of.map(|of| NewField { parent_id: None, field: growth.field(name, of) });
+            growth.inferred.fields.extend(field);
+        }
+        for plan in self.plans.iter().filter(|plan| plan.was_read_whole) {
+            let (mut follower, excluded) = (
+                Follower::new(&plan.schema.records, &mut growth),
+                layout.exclusions_under(plan.column),
+            );
+            match plan.column {
+                None => follower.spread(plan.shape, excluded, &layout.fields),
+                Some(_) if matches!(plan.slots[0], Slot::Dropped) => {}
+                Some(name) => follower.members(
+                    &[SchemaPart { name, shape: plan.shape, is_optional: false, excluded }],
+                    None,
+                    &layout.fields,
+                    1,
+                ),
+            }
+        }
+        for ((place, shape), keys) in self.structs.iter().zip(&self.walker.keys) {
+            let parent = place.id.and_then(|id| layout.schema.name_by_field_id(id));
+            let fields = shape.fields(parent, place.depth + 1, &mut growth);
+            growth
+                .inferred
+                .fields
+                .extend(fields.into_iter().map(|field| NewField { parent_id: place.id, field }));
+            if !layout.awaited.is_empty() {
+                growth
+                    .inferred
+                    .names_seen
+                    .extend(keys.keys_seen().map(|key| full_name(parent, key)));
+            }
+        }
+        growth.inferred
+    }
+
+    /// One array for each of the layout's fields.
+    pub fn finish(self) -> Vec<ArrayRef> {
+        column::finish_all(self.root.columns, self.rows, &self.layout.arrow_fields)
+    }
+}

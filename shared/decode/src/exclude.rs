@@ -1,0 +1,83 @@
+//! The parts of a record that must not be stored anywhere.
+
+use std::collections::HashMap;
+
+use crate::fault::Scanned;
+use crate::json::scanner::Scanner;
+
+/// A tree of paths, in any letter case. Lists are no step in a path, and a dot in a key is one, so
+/// a value is left out however the record happens to nest it.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Exclusions {
+    is_excluded: bool,
+    inside: HashMap<String, Exclusions>,
+}
+
+impl Exclusions {
+    pub fn add(&mut self, path: &str) {
+        let node = path
+            .to_lowercase()
+            .split('.')
+            .fold(self, |node, name| node.inside.entry(name.into()).or_default());
+        node.is_excluded = true;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.inside.is_empty()
+    }
+
+    pub fn excludes(&self, path: &str) -> bool {
+        self.under(path).is_some_and(Self::is_whole)
+    }
+
+    pub(crate) fn is_whole(&self) -> bool {
+        self.is_excluded
+    }
+
+    /// `None` if nothing under this key is excluded.
+    pub(crate) fn under(&self, key: &str) -> Option<&Self> {
+        let needs_folding = key.bytes().any(|byte| !byte.is_ascii() || byte.is_ascii_uppercase());
+        let key =
+            if needs_folding { std::borrow::Cow::from(key.to_lowercase()) } else { key.into() };
+        key.split('.').try_fold(self, |node, name| {
+            if node.is_excluded { Some(node) } else { node.inside.get(name) }
+        })
+    }
+
+    /// Copies one JSON value without its excluded members.
+    pub(crate) fn filter(
+        &self,
+        scanner: &mut Scanner,
+        kept: &mut String,
+        depth: usize,
+    ) -> Scanned<()> {
+        let (opener, closer) = match scanner.peek() {
+            b'{' => ('{', b'}'),
+            b'[' => ('[', b']'),
+            _ => return scanner.skip_value(depth).map(|text| kept.push_str(text)),
+        };
+        kept.push(opener);
+        let (first, mut scratch) = (kept.len(), String::new());
+        let mut more = scanner.open(closer, depth)?;
+        while more {
+            let separator = if kept.len() > first { "," } else { "" };
+            let (start, mut node) = (scanner.position, Some(self));
+            if opener == '{' {
+                node = self.under(scanner.key()?.text(&mut scratch));
+                scanner.colon()?;
+            }
+            let key = scanner.since(start);
+            match node {
+                None => kept.extend([separator, key, scanner.skip_value(depth + 1)?]),
+                Some(node) if node.is_excluded => _ = scanner.skip_value(depth + 1)?,
+                Some(node) => {
+                    kept.extend([separator, key]);
+                    node.filter(scanner, kept, depth + 1)?;
+                }
+            }
+            more = scanner.next_item(closer)?;
+        }
+        kept.push(closer.into());
+        Ok(())
+    }
+}

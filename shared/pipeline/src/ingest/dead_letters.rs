@@ -1,0 +1,53 @@
+//! Rejected records as rows.
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock};
+
+use arrow_array::{ArrayRef, RecordBatch, StringArray};
+use frazil_table::parquet::FileFormat;
+
+use super::{Input, Rows};
+use crate::{Result, columns, evolve};
+
+/// That of pending files, which ingest writes without knowing the dead letters' table.
+pub(crate) static DEAD_LETTER_FORMAT: LazyLock<FileFormat> = LazyLock::new(|| {
+    let schema = evolve::schema_of(columns::dead_letter_fields(true)).expect("a valid schema");
+    FileFormat::new(&schema.into(), &HashMap::new()).expect("a valid schema")
+});
+
+/// With the records that they are of. `None` if there are none.
+pub(crate) fn dead_letters<'a, 'r>(
+    input: &Input<'a>,
+    decoded: impl Iterator<Item = &'r Rows<'a>>,
+) -> Result<Option<(RecordBatch, Input<'a>)>>
+where
+    'a: 'r,
+{
+    let explained =
+        decoded.flat_map(|rows| &rows.rejected).map(
+            |(origin, error)| match columns::odd_timestamp(origin.1) {
+                Some(millis) => (*origin, format!("{error}; its timestamp is {millis}").into()),
+                None => (*origin, std::borrow::Cow::from(error)),
+            },
+        );
+    let (records, errors): (Vec<_>, Vec<_>) = explained.unzip();
+    if records.is_empty() {
+        return Ok(None);
+    }
+    let (rejected, errors): (_, ArrayRef) =
+        (input.with(records), Arc::new(StringArray::from_iter_values(errors)));
+    // Bytes that could not be read cannot be searched for what is excluded.
+    let is_withheld = !input.config.excluded.is_empty();
+    let column = |field: &Arc<arrow_schema::Field>| {
+        if field.name() == columns::ERROR {
+            errors.clone()
+        } else {
+            rejected.column(field, is_withheld)
+        }
+    };
+    let schema = &DEAD_LETTER_FORMAT.arrow;
+    Ok(Some((
+        RecordBatch::try_new(schema.clone(), schema.fields().iter().map(column).collect())?,
+        rejected,
+    )))
+}

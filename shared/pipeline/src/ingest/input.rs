@@ -1,0 +1,170 @@
+//! Records with all that it takes to hand their keys and values to a decoder.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use frazil_config::{Codec, Conversion, Format, Pipeline};
+use frazil_decode::{Datum, Decoder, Frame, Part, Payload, Rejection, Row, SchemaId, WriterSchema};
+
+use crate::batch::{Batch, Record, Slice};
+use crate::columns::DECODED_KEY;
+use crate::registry::Schemas;
+
+#[derive(Clone)]
+pub struct Input<'a> {
+    pub config: &'a Pipeline,
+    pub batch: &'a Batch,
+    pub generation: i32,
+    pub schemas: &'a Schemas,
+    /// Each with its partition, in order.
+    pub records: Vec<(i32, &'a Record)>,
+}
+
+/// A key or a value, without its header.
+struct Opened<'a> {
+    format: Format,
+    bytes: Cow<'a, [u8]>,
+    schema: Option<&'a WriterSchema>,
+    framed_by: Option<SchemaId>,
+}
+
+/// A key or a value as it came.
+#[derive(Clone, Copy)]
+struct Encoded<'a> {
+    codec: &'a Codec,
+    bytes: &'a [u8],
+    /// The id in the header that Lambda took off.
+    named: Option<SchemaId>,
+}
+
+impl<'a> Input<'a> {
+    pub fn whole(config: &'a Pipeline, batch: &'a Batch, schemas: &'a Schemas) -> Self {
+        let records = batch
+            .partitions
+            .iter()
+            .flat_map(|(partition, of)| of.records.iter().map(|record| (*partition, record)));
+        Self { config, batch, generation: 0, schemas, records: records.collect() }
+    }
+
+    pub(crate) fn with(&self, records: Vec<(i32, &'a Record)>) -> Self {
+        Self { records, ..*self }
+    }
+
+    /// The key, if it is to be decoded, and the value.
+    #[inline]
+    fn encoded(&self, record: &Record) -> [Option<Encoded<'a>>; 2] {
+        let (encoding, extra) = (&self.config.encoding, self.batch.extra(record));
+        let encoded = |codec, slice: Option<Slice>, named| {
+            Some(Encoded { codec, bytes: self.batch.bytes(slice?), named })
+        };
+        [
+            encoding.key.as_ref().and_then(|codec| encoded(codec, record.key, extra.key_schema)),
+            encoded(&encoding.value, record.value, extra.value_schema),
+        ]
+    }
+
+    /// Whether Lambda has made JSON of it. A dead letter does not say, but no header begins so.
+    #[inline]
+    fn was_converted(&self, part: Encoded) -> bool {
+        self.config.encoding.through_lambda == Some(Conversion::Json)
+            && (part.named.is_some() || part.bytes.starts_with(b"{"))
+    }
+
+    #[inline]
+    fn frame(&self, part: Encoded<'a>) -> Option<Frame<'a>> {
+        part.named.map(|id| Frame::unwrapped(id, part.bytes)).or_else(|| Frame::of(part.bytes))
+    }
+
+    /// The ids to ask the registry for, and how many keys and values should have had one.
+    pub(crate) fn schema_ids(&self) -> (BTreeSet<SchemaId>, usize) {
+        let parts = self.records.iter().flat_map(|(_, record)| self.encoded(record)).flatten();
+        let (mut ids, mut count, mut last) = (BTreeSet::new(), 0, None);
+        for part in parts.filter(|part| part.codec.needs_registry() && !self.was_converted(*part)) {
+            let id = self.frame(part).map(|frame| frame.id);
+            if std::mem::replace(&mut last, id) != id {
+                ids.extend(id);
+            }
+            count += 1;
+        }
+        (ids, count)
+    }
+
+    #[inline]
+    fn open(&self, part: Encoded<'a>) -> Result<Opened<'a>, String> {
+        let format = if part.codec.format.has_schema() && self.was_converted(part) {
+            Format::Json
+        } else {
+            part.codec.format
+        };
+        let frame = match format {
+            // No JSON begins as a header does.
+            Format::Json => Frame::of(part.bytes),
+            Format::Avro | Format::Protobuf if self.config.encoding.is_framed => {
+                Some(self.frame(part).ok_or(
+                    "it lacks a schema registry's header; if none has one, set `framing = false`",
+                )?)
+            }
+            _ => None,
+        };
+        let schema = match (&part.codec.schema, frame) {
+            (Some(schema), _) => Some(&**schema),
+            (None, Some(frame)) if format != Format::Json => match &*self.schemas[&frame.id] {
+                Ok((found, schema)) if *found == format => Some(schema),
+                Ok((found, _)) => {
+                    return Err(format!(
+                        "schema {} is {found:?}, and the format is {format:?}",
+                        frame.id
+                    ));
+                }
+                Err(why) => return Err(why.clone()),
+            },
+            _ => None,
+        };
+        let bytes = frame
+            .map_or(Ok(part.bytes.into()), Frame::body)
+            .map_err(|rejection| rejection.to_string())?;
+        Ok(Opened { format, bytes, schema, framed_by: frame.map(|frame| frame.id) })
+    }
+
+    /// A tombstone gives a row of nulls, but for its key.
+    #[inline]
+    pub(crate) fn push<'d>(
+        &self,
+        decoder: &'d mut Decoder<'a>,
+        record: &Record,
+    ) -> Result<Row<'d>, String> {
+        let [key, value] = self.encoded(record);
+        let in_key = |why: String| format!("in the key: {why}");
+        let (key, value) = (
+            key.map(|key| self.open(key).map_err(in_key)).transpose()?,
+            value.map(|value| self.open(value)).transpose()?,
+        );
+        let pushed = match (&key, &value) {
+            (None, Some(value)) => value.part(None).and_then(|value| decoder.push(&[value])),
+            _ => {
+                let key = key
+                    .as_ref()
+                    .map(|key| key.part(Some(DECODED_KEY)).map_err(|why| in_key(why.to_string())))
+                    .transpose()?;
+                let value = value.as_ref().map(|value| value.part(None)).transpose();
+                value.and_then(|value| decoder.push(&Vec::from_iter(key.into_iter().chain(value))))
+            }
+        };
+        pushed.map_err(|rejection| rejection.to_string())
+    }
+}
+
+impl<'a> Opened<'a> {
+    #[inline]
+    fn part(&self, column: Option<&'static str>) -> Result<Part<'a, '_>, Rejection> {
+        let payload = match (self.format, self.schema) {
+            (Format::Json, _) => Payload::Json(&self.bytes),
+            (_, Some(schema)) => Payload::Typed(schema.message(&self.bytes, self.framed_by)?),
+            (Format::Text, _) => Payload::Single(
+                str::from_utf8(&self.bytes).map_or(Datum::Bytes(&self.bytes), Datum::Text),
+            ),
+            _ => Payload::Single(Datum::Bytes(&self.bytes)),
+        };
+        Ok(Part { payload, column })
+    }
+}

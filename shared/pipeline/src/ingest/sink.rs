@@ -1,0 +1,147 @@
+//! One table that ingest writes for, created or grown on demand.
+
+use std::sync::Arc;
+
+use frazil_config::PartitionTerm;
+use frazil_decode::{Inferred, NewField};
+use frazil_table::Table;
+use frazil_table::catalog::{NewTable, Outcome};
+use frazil_table::partition::Partitioner;
+use iceberg::spec::Transform;
+
+use super::awaited::check_awaited;
+use super::{Input, RowWriter, Rows, Target};
+use crate::batch::Batch;
+use crate::committed::Committed;
+use crate::deadline::require_committed;
+use crate::recovery::check_adopted;
+use crate::{Error, Pipeline, Remedy, Result, columns, evolve};
+
+pub(crate) struct Sink {
+    pub table: Table,
+    pub writer: RowWriter,
+    pub partitioner: Partitioner,
+}
+
+impl Pipeline {
+    /// Refuses a table that this pipeline must not write to. Gives the columns that it lacks.
+    pub async fn check_table(&self, table: &Table) -> Result<Vec<NewField>> {
+        table.check_writable()?;
+        let committed = Committed::read(table)?;
+        if table.name == self.config.table {
+            check_adopted(table, &committed)?;
+            if committed.head.is_none() {
+                self.check_no_earlier_deliveries(&self.config.dead_letter_table(), table).await?;
+            }
+        }
+        // Those of Frazil's columns that a table has are filled, and so must be of the right type.
+        let mut own = columns::own_fields(&self.config);
+        let has = |name: &str| table.schema().field_by_name_case_insensitive(name).is_some();
+        own.extend(
+            Some(columns::topic_field()).filter(|topic| has(&topic.name) && !own.contains(topic)),
+        );
+        if committed.head.is_some_and(|head| head.without_own_columns) {
+            own.retain(|field| has(&field.name));
+        }
+        evolve::missing_fields(table.schema(), &[self.config.columns.fields.clone(), own].concat())
+    }
+
+    /// Adds the declared columns that it lacks.
+    pub(super) async fn open_sink(&self, mut table: Table) -> Result<Arc<Sink>> {
+        let missing = Inferred { fields: self.check_table(&table).await?, ..Inferred::default() };
+        if let Some(outcome) = evolve::alter(&self.lake, &table, &missing, None).await? {
+            table = self.reload_after(&table.name, outcome).await?;
+        }
+        self.sink(table)
+    }
+
+    fn sink(&self, table: Table) -> Result<Arc<Sink>> {
+        let writer = RowWriter::new(&self.config, table.schema(), Some(&table))?;
+        Ok(Sink { writer, partitioner: Partitioner::new(table.schema(), table.spec())?, table }
+            .into())
+    }
+
+    pub(crate) async fn reload_after(&self, name: &str, outcome: Outcome) -> Result<Table> {
+        require_committed(outcome)?;
+        self.lake
+            .catalog
+            .load(name)
+            .await?
+            .ok_or_else(|| Error::new(Remedy::Retry, "the table has just been dropped"))
+    }
+
+    /// Decodes, changing the table for as long as the records or `partition_by` call for it.
+    pub(super) async fn decode_for<'a>(
+        &self,
+        target: &Target,
+        mut sink: Arc<Sink>,
+        input: &Input<'a>,
+        tables: usize,
+    ) -> Result<(Arc<Sink>, Rows<'a>)> {
+        loop {
+            let rows = sink.writer.decode(input, tables)?;
+            match self.evolve(&sink.table, &rows).await? {
+                Some(evolved) => sink = target.keep(self.sink(evolved)?),
+                None => return Ok((sink, rows)),
+            }
+        }
+    }
+
+    async fn evolve(&self, table: &Table, rows: &Rows<'_>) -> Result<Option<Table>> {
+        let applied = table.property(evolve::PARTITION_BY);
+        let terms = self
+            .config
+            .partition_by
+            .as_deref()
+            .filter(|terms| applied != Some(&evolve::describe(terms)));
+        if rows.inferred.changes_nothing() && terms.is_none() {
+            return Ok(None);
+        }
+        check_awaited(terms.unwrap_or_default(), table.schema(), rows)?;
+        let Some(outcome) = evolve::alter(&self.lake, table, &rows.inferred, terms).await? else {
+            return Ok(None);
+        };
+        let mut evolved = self.reload_after(&table.name, outcome).await?;
+        if evolve::prune_schemas(&self.lake, &evolved).await {
+            evolved = self.reload_after(&table.name, Outcome::Committed).await?;
+        }
+        let is_as_before =
+            evolved.schema() == table.schema() && evolved.property(evolve::PARTITION_BY) == applied;
+        if evolved.uuid() != table.uuid() || is_as_before {
+            return Err(Error::new(
+                Remedy::Retry,
+                "the catalog does not show the change just made to the table",
+            ));
+        }
+        tracing::info!(
+            table = table.name,
+            new_fields = rows.inferred.fields.len(),
+            "changed the table"
+        );
+        Ok(Some(evolved))
+    }
+}
+
+/// The table that these records would create.
+pub(super) fn new_table(name: &str, input: &Input) -> Result<NewTable> {
+    let by_day = [PartitionTerm { transform: Transform::Day, column: columns::TIMESTAMP.into() }];
+    let terms = input.config.partition_by.as_deref().unwrap_or(&by_day);
+    let writer = RowWriter::for_new_table(input)?;
+    let mut table = evolve::new_table(
+        name,
+        (*writer.format.schema).clone(),
+        terms,
+        input.config.format_version,
+    )?;
+    if !table.properties.contains_key(evolve::PARTITION_BY) && !input.records.is_empty() {
+        check_awaited(terms, &table.schema, &writer.decode(input, 1)?)?;
+    }
+    let declared = evolve::schema_of(input.config.columns.fields.clone())?;
+    table.properties.extend(crate::retype::note_inferred_longs(None, &declared, &table.schema));
+    Ok(table)
+}
+
+/// Gives the table that the settings alone would create.
+pub fn check_settings(config: &frazil_config::Pipeline) -> Result<NewTable> {
+    new_table(&config.table, &Input::whole(config, &Batch::default(), &Default::default()))
+}

@@ -1,0 +1,115 @@
+//! JavaScript writes 10.0 as `10`, so a column that was inferred as long may turn out to hold
+//! fractions. The commit that would bring the first retypes it to double.
+
+use std::collections::BTreeSet;
+
+use frazil_config::Declared;
+use frazil_ledger::PendingFile;
+use frazil_table::Table;
+use frazil_table::catalog::Change;
+use iceberg::spec::{PrimitiveType, Schema, Type};
+use iceberg::{TableRequirement, TableUpdate};
+
+use super::{Job, obstacle};
+use crate::deadline::require_committed;
+use crate::{Pipeline, Result, columns};
+
+/// A JSON list of full names.
+const INFERRED_LONGS: &str = "frazil.inferred-longs";
+/// A larger table would hold up its commits for too long.
+const MAX_TABLE_BYTES: u64 = 1_000_000_000;
+const LONG: Type = Type::Primitive(PrimitiveType::Long);
+
+fn inferred_longs(table: &Table) -> BTreeSet<String> {
+    table
+        .property(INFERRED_LONGS)
+        .and_then(|names| serde_json::from_str(names).ok())
+        .unwrap_or_default()
+}
+
+fn property(names: &BTreeSet<String>) -> (String, String) {
+    (INFERRED_LONGS.into(), serde_json::json!(names).to_string())
+}
+
+/// The property to set when a schema grows from `known` to `grown` by inference.
+pub(crate) fn note_inferred_longs(
+    table: Option<&Table>,
+    known: &Schema,
+    grown: &Schema,
+) -> Option<(String, String)> {
+    let names = grown.field_id_to_name_map().iter().filter(|(id, name)| {
+        grown.field_by_id(**id).is_some_and(|field| *field.field_type == LONG)
+            && known.field_by_name(name).is_none()
+            && !columns::is_own(name)
+    });
+    let mut new: BTreeSet<_> = names.map(|(_, name)| name.clone()).collect();
+    (!new.is_empty()).then(|| {
+        new.extend(table.map(inferred_longs).unwrap_or_default());
+        property(&new)
+    })
+}
+
+pub(crate) fn widenable_ids(table: &Table) -> Vec<i32> {
+    if table.total("total-files-size").is_none_or(|size| size > MAX_TABLE_BYTES) {
+        return Vec::new();
+    }
+    let mut ids: Vec<_> = inferred_longs(table)
+        .iter()
+        .filter_map(|name| table.schema().field_by_name(name))
+        .filter(|field| *field.field_type == LONG)
+        .map(|field| field.id)
+        .collect();
+    let sources = table
+        .metadata
+        .partition_specs_iter()
+        .flat_map(|spec| spec.fields())
+        .map(|field| field.source_id);
+    let fixed: Vec<_> = sources.chain(table.schema().identifier_field_ids()).collect();
+    ids.retain(|id| !fixed.contains(id));
+    ids
+}
+
+impl Pipeline {
+    /// Retypes one column that these files have fractions for, and says whether it changed the table.
+    pub(crate) async fn widen_for<'a>(
+        &self,
+        table: &Table,
+        files: impl IntoIterator<Item = &'a PendingFile>,
+    ) -> Result<bool> {
+        let wanted: BTreeSet<i32> =
+            files.into_iter().flat_map(|file| file.fractions.iter().copied()).collect();
+        let widenable = if wanted.is_empty() { Vec::new() } else { widenable_ids(table) };
+        let Some(id) =
+            wanted.into_iter().find(|id| widenable.contains(id) && obstacle(table, *id).is_none())
+        else {
+            return Ok(false);
+        };
+        let (old, name) = (
+            table.schema().field_by_id(id).expect("it is widenable"),
+            table.schema().name_by_field_id(id).unwrap_or_default(),
+        );
+        let double = Declared { of: PrimitiveType::Double.into(), notations: Vec::new() };
+        let report = Job::new(self, table.clone(), old.clone(), &double, None).run(false).await?;
+        if report.set_aside == 0 {
+            tracing::info!(
+                table = table.name,
+                column = name,
+                files = report.files,
+                "retyped a long column to double"
+            );
+            return Ok(true);
+        }
+        tracing::warn!(
+            table = table.name,
+            column = name,
+            "fractions stay rescued, because a double would change some of the column's values"
+        );
+        let (mut names, mut change) = (inferred_longs(table), Change::to(table));
+        names.remove(name);
+        change.requirements.push(TableRequirement::CurrentSchemaIdMatch {
+            current_schema_id: table.metadata.current_schema_id(),
+        });
+        change.updates.push(TableUpdate::SetProperties { updates: [property(&names)].into() });
+        require_committed(self.lake.catalog.commit(table, change).await?).map(|()| true)
+    }
+}

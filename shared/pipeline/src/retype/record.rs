@@ -1,0 +1,185 @@
+//! A table's record of its retyped columns, by which files of an older schema are converted.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow_array::cast::AsArray;
+use arrow_array::{RecordBatch, StringArray};
+use frazil_config::Declared;
+use frazil_decode::Notation;
+use frazil_decode::convert::{Converter, RescuedColumn};
+use frazil_ledger::{PendingFile, format};
+use frazil_table::manifest::DataFile;
+use frazil_table::parquet::{Conform, FileFormat, conform, has_field};
+use frazil_table::{Error, Table, schema};
+use iceberg::spec::{NestedFieldRef, Schema};
+use serde::{Deserialize, Serialize};
+
+use crate::{Result, columns};
+
+const RETYPED: &str = "frazil.retyped";
+
+#[derive(Default, Serialize, Deserialize)]
+struct Stored {
+    columns: Vec<Retyped>,
+}
+
+impl format::Stored for Stored {
+    fn format(&self) -> u32 {
+        2
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Retyped {
+    from: i32,
+    /// The column's present id, however often it has been retyped since.
+    to: i32,
+    /// The type as the user spelled it, which may name a notation.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    spelling: Option<String>,
+}
+
+pub(crate) struct Retypes {
+    /// Each with the field that it was.
+    columns: Vec<(Retyped, NestedFieldRef)>,
+    pub folded: AtomicU64,
+    pub set_aside: AtomicU64,
+}
+
+impl Retypes {
+    pub fn of(table: &Table) -> Result<Self> {
+        let stored = table
+            .property(RETYPED)
+            .map(|text| format::decode::<Stored>(RETYPED, text.as_bytes()))
+            .transpose()?;
+        let with_field = |retyped: Retyped| {
+            let old = table.newest_schema_with(&[retyped.from])?.field_by_id(retyped.from)?.clone();
+            Some((retyped, old))
+        };
+        let columns =
+            stored.unwrap_or_default().columns.into_iter().filter_map(with_field).collect();
+        Ok(Self { columns, folded: 0.into(), set_aside: 0.into() })
+    }
+
+    pub(super) fn made(&self, id: i32, spelling: &str) -> bool {
+        self.columns
+            .iter()
+            .any(|(retyped, _)| retyped.to == id && retyped.spelling.as_deref() == Some(spelling))
+    }
+
+    /// The property after one more.
+    pub(super) fn property_with(
+        self,
+        from: i32,
+        to: i32,
+        spelling: Option<&str>,
+    ) -> (String, String) {
+        let newest = Retyped { from, to, spelling: spelling.map(String::from) };
+        let follow = |(retyped, _): (Retyped, _)| {
+            if retyped.to == from {
+                Retyped { from: retyped.from, ..newest.clone() }
+            } else {
+                retyped
+            }
+        };
+        let columns = self.columns.into_iter().map(follow).chain([newest.clone()]).collect();
+        (RETYPED.into(), format::encode(&Stored { columns }))
+    }
+
+    /// Producers go on writing as they did, so a retyped column takes what its old values became.
+    pub fn notations(&self, schema: &Schema) -> HashMap<i32, Notation> {
+        let mut notations = HashMap::new();
+        for (retyped, _) in &self.columns {
+            let declared =
+                retyped.spelling.as_ref().and_then(|spelling| spelling.parse::<Declared>().ok());
+            let (Some(declared), Some(field), Some(name)) =
+                (declared, schema.field_by_id(retyped.to), schema.name_by_field_id(retyped.to))
+            else {
+                continue;
+            };
+            let leaves = schema
+                .field_id_to_fields()
+                .values()
+                .filter(|leaf| leaf.field_type.is_primitive() && schema::contains(field, leaf.id));
+            notations.extend(leaves.map(|leaf| (leaf.id, Notation::Lenient)));
+            let named = |(rest, notation): (String, _)| {
+                Some((
+                    schema.field_by_name_case_insensitive(&format!("{name}{rest}"))?.id,
+                    notation,
+                ))
+            };
+            notations.extend(declared.notations.into_iter().filter_map(named));
+        }
+        notations
+    }
+
+    /// What a pending file must record to be known as newer than the table's retypes.
+    pub fn mark(table: &Table) -> Option<i32> {
+        table.property(RETYPED).map(|_| table.last_field_id())
+    }
+
+    pub fn outdate_pending(&self, file: &PendingFile) -> bool {
+        self.columns.iter().any(|(retyped, _)| file.last_field_id < Some(retyped.to))
+    }
+
+    /// Only a rollback brings such a file back into the table.
+    pub fn outdate(&self, file: &DataFile) -> bool {
+        self.columns.iter().any(|(retyped, _)| file.metrics.column(retyped.from).values.is_some())
+    }
+}
+
+impl Conform for Retypes {
+    fn conform(
+        &self,
+        stored: &RecordBatch,
+        format: &FileFormat,
+    ) -> frazil_table::Result<RecordBatch> {
+        let due = self.columns.iter().filter(|(retyped, _)| {
+            format.schema.field_by_id(retyped.to).is_some()
+                && has_field(stored.schema_ref().fields(), retyped.from)
+        });
+        let undone: Vec<_> = due.map(|(retyped, old)| (retyped.to, old.clone())).collect();
+        if undone.is_empty() {
+            return conform(stored, format);
+        }
+        let before = FileFormat::new(
+            &schema::with_replaced(&format.schema, &undone)?.into(),
+            &HashMap::new(),
+        )?;
+        let rows = conform(stored, &before)?;
+        let rescued_at = before
+            .arrow
+            .fields()
+            .iter()
+            .position(|field| field.name().eq_ignore_ascii_case(columns::RESCUED));
+        let mut rescued = RescuedColumn::new(
+            rescued_at.map_or(StringArray::new_null(rows.num_rows()), |index| {
+                rows.column(index).as_string().clone()
+            }),
+        );
+
+        let mut converter =
+            Converter { notations: &self.notations(&format.schema), rescued: &mut rescued };
+        let fields = itertools::izip!(
+            rows.columns(),
+            before.schema.as_struct().fields(),
+            format.schema.as_struct().fields(),
+            format.arrow.fields()
+        );
+        let mut arrays: Vec<_> = fields
+            .map(|(array, old, new, arrow)| converter.column(array, old, new, arrow))
+            .collect::<std::result::Result<_, _>>()?;
+        self.folded.fetch_add(rescued.folded, Ordering::Relaxed);
+        self.set_aside.fetch_add(rescued.set_aside, Ordering::Relaxed);
+        match rescued_at {
+            Some(index) => arrays[index] = rescued.finish(),
+            None if rescued.set_aside > 0 => return Err(Error::Refused(
+                "some values do not fit the new type, and the table has no `_rescued` to keep them"
+                    .into(),
+            )),
+            None => {}
+        }
+        Ok(RecordBatch::try_new(format.arrow.clone(), arrays)?)
+    }
+}
