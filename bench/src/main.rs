@@ -4,6 +4,7 @@ mod aging;
 mod compaction;
 mod cost;
 mod decode;
+mod formats;
 mod freshness;
 mod interfaces;
 mod report;
@@ -20,6 +21,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Benchmark {
     /// From an event's bytes to finished Parquet, against the stock libraries
     Decode,
+    /// JSON against Avro and Protobuf, and clean batches against bad ones
+    Formats,
     /// The Lambda binaries and the CLI as whole processes, on the test services
     Interfaces,
     /// Many Kafka partitions, many columns and long backlogs, each at two sizes
@@ -43,6 +46,7 @@ fn main() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     match Benchmark::parse() {
         Benchmark::Decode => decode::run(),
+        Benchmark::Formats => formats::run(),
         Benchmark::Interfaces => runtime.block_on(interfaces::run()),
         Benchmark::Scale => runtime.block_on(scale::run()),
         Benchmark::Aging => aging::run(),

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::event;
+use frazil_pipeline::recovery::{Fetch, Position};
 
 /// 2027-01-15T08:00:00Z. A record's timestamp is this plus its offset, in milliseconds.
 pub const EPOCH_MS: i64 = 1_800_000_000_000;
@@ -65,4 +66,13 @@ pub fn full_events<'a>(
             count = (count * LAMBDA_PAYLOAD_BYTES / event.len()).min(count - 1);
         }
     })
+}
+
+/// For redrives whose dead letters hold their records.
+pub struct NoKafka;
+
+impl Fetch for NoKafka {
+    fn fetch(&self, wanted: &[Position]) -> frazil_pipeline::Result<Vec<Batch>> {
+        panic!("asked Kafka for {wanted:?}")
+    }
 }

@@ -202,7 +202,8 @@ async fn a_cancelled_transaction_is_tried_again() {
             .iter()
             .filter(|operation| *operation == "TransactWriteItems")
             .count(),
-        3
+        4,
+        "two refused, the result, and the function's release"
     );
     project.commit().await;
     project.assert_rows_once(10);

@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, RecordBatch};
 use frazil_config::Config;
-use frazil_pipeline::ingest::RowWriter;
+use frazil_pipeline::ingest::{Input, RowWriter};
 use frazil_tests::json::Json;
 use frazil_tests::{data, records, scale};
 use serde_json::Value;
@@ -18,13 +18,12 @@ fn decode(settings: &str, sample: &[Vec<u8>], records: &[Vec<u8>]) -> (RecordBat
         Path::new("frazil.toml"),
     )
     .unwrap();
+    let (sample, batch, none) =
+        (records::values("t", 0, sample), records::values("t", 0, records), Default::default());
     let writer =
-        RowWriter::for_new_table(&config.pipelines[0], &records::values("t", 0, sample)).unwrap();
-    let rows = writer.decode_all(&records::values("t", 0, records)).unwrap();
-    let rejected = rows
-        .dead_letters
-        .map(|dead| dead["_kafka_offset"].as_primitive::<Int64Type>().values().to_vec());
-    (rows.rows, rejected.unwrap_or_default())
+        RowWriter::for_new_table(&Input::whole(&config.pipelines[0], &sample, &none)).unwrap();
+    let rows = writer.decode(&Input::whole(&config.pipelines[0], &batch, &none), 1).unwrap();
+    (rows.rows, rows.rejected.iter().map(|((_, record), _)| record.offset).collect())
 }
 
 fn mutate(rng: &mut fastrand::Rng, text: &mut Vec<u8>) {

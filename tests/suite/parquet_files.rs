@@ -7,6 +7,7 @@ use arrow_array::*;
 use arrow_select::concat::concat_batches;
 use bytes::Bytes;
 use fastrand::Rng;
+use frazil_pipeline::ingest::{Input, RowWriter};
 use frazil_table::parquet::{FileEncoder, FileFormat, conform};
 use frazil_tests::json::Json;
 use frazil_tests::{records, scale};
@@ -74,10 +75,10 @@ fn arbitrary_nested_rows_read_back_equal() {
             0,
             (0..rng.usize(1..400)).map(|_| Json::random_object(&mut rng, 0).spell(&mut rng)),
         );
-        let writer =
-            frazil_pipeline::ingest::RowWriter::for_new_table(&config.pipelines[0], &batch)
-                .unwrap();
-        round_trip(&mut rng, &writer.format, &writer.decode_all(&batch).unwrap().rows);
+        let none = Default::default();
+        let input = Input::whole(&config.pipelines[0], &batch, &none);
+        let writer = RowWriter::for_new_table(&input).unwrap();
+        round_trip(&mut rng, &writer.format, &writer.decode(&input, 1).unwrap().rows);
     }
 }
 

@@ -156,7 +156,9 @@ async fn assert_rebuilt(
         }
     };
     check("as ingested");
-    assert!(project.compact().await.files_replaced > 0);
+    // A fraction in an inferred long has the committer rewrite the files, and that may merge them.
+    let was_retyped = project.load().await.property("frazil.retyped").is_some();
+    assert!(project.compact().await.files_replaced > 0 || was_retyped);
     check("compacted");
 }
 

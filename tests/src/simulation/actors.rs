@@ -8,13 +8,16 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use frazil_ledger::Cause;
-use frazil_pipeline::recovery::Reset;
+use frazil_pipeline::recovery::{Redrive, Reset};
 use frazil_pipeline::{Deadline, Pipeline, Remedy, Result};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
-use super::scenario::Scenario;
+use super::scenario::{Repair, Scenario, TABLE};
 use super::world::{HOUR, Link, World};
+use crate::records::NoKafka;
+
+pub const REDRIVE: Redrive = Redrive { cause: "", fetch: &NoKafka, dry_run: false };
 
 pub type Cuts = Vec<(usize, Range<usize>)>;
 
@@ -191,6 +194,27 @@ impl Simulation {
                     .invoke(async |pipeline, _| pipeline.reset(Some(Reset::Rewind), false).await)
                     .await;
             }
+        }
+    }
+
+    pub async fn repairer(&self) {
+        let (mut rng, mut process) = (self.world.rng(), Process::start(self));
+        for _ in 0..3 {
+            pause(&mut rng).await;
+            pause(&mut rng).await;
+            let Some(repair) = rng.choice(self.scenario.repairs.iter().copied()) else { return };
+            let table = [TABLE, TABLE, "n.t_a"][rng.usize(..3)];
+            let work = async |pipeline: &Pipeline, _| match repair {
+                Repair::Redrive => pipeline.redrive(&REDRIVE).await.map(drop),
+                Repair::Retype(to) => {
+                    let loaded = pipeline.lake.catalog.load(table).await?;
+                    if loaded.is_none_or(|table| table.schema().field_by_name("p").is_none()) {
+                        return Ok(());
+                    }
+                    pipeline.retype(table, "p", to, false).await.map(drop)
+                }
+            };
+            process.invoke(work).await;
         }
     }
 

@@ -57,6 +57,7 @@ pub fn run_seed(seed: u64) -> Vec<String> {
             all.maintainer(),
             all.maintainer(),
             all.operator(),
+            all.repairer(),
             all.meddler()
         );
         all.drain_and_check().await;

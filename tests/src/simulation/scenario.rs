@@ -15,6 +15,8 @@ pub struct Record {
     pub offset: i64,
     pub timestamp: i64,
     pub value: String,
+    /// The field `p`, whose column is retyped.
+    pub price: Option<f64>,
 }
 
 /// What other engines and operators do to the table and the ledger.
@@ -32,11 +34,19 @@ pub enum Meddling {
     RestoreLedger,
 }
 
+/// The commands that an operator runs while all else goes on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Repair {
+    Retype(&'static str),
+    Redrive,
+}
+
 pub struct Scenario {
     pub config: frazil_config::Pipeline,
     pub rest: bool,
     pub faults: Faults,
     pub meddling: Vec<Meddling>,
+    pub repairs: Vec<Repair>,
     pub partitions: Vec<Vec<Record>>,
 }
 
@@ -80,6 +90,13 @@ impl Scenario {
         settings.extend(
             (rng.bool() && !meddling.contains(&DeleteByPosition)).then_some("format_version = 3"),
         );
+        let route = "route = { field = 'k', table = 'n.t_{}', max_tables = 2 }";
+        settings.extend((rng.u8(..3) == 0).then_some(route));
+        // A rollback brings no dead letter back, so it would undo a redrive's rows for good.
+        let repairs = [Repair::Retype("string"), Repair::Retype("double"), Repair::Redrive]
+            .into_iter()
+            .filter(|repair| rng.u8(..3) == 0 && !(rolls_back && *repair == Repair::Redrive))
+            .collect();
         let text =
             format!("[[pipeline]]\ntopic = '{TOPIC}'\ntable = '{TABLE}'\n{}", settings.join("\n"));
 
@@ -96,6 +113,7 @@ impl Scenario {
             config: Config::parse(&text, "frazil.toml".as_ref()).unwrap().pipelines.remove(0),
             rest: rng.bool(),
             meddling,
+            repairs,
             partitions: (0..rng.i32(1..=3))
                 .map(|partition| random_records(rng, partition))
                 .collect(),
@@ -127,16 +145,22 @@ fn random_records(rng: &mut Rng, partition: i32) -> Vec<Record> {
         // Gaps, as transaction markers leave.
         offset += if rng.u8(..8) == 0 { 2 } else { 1 };
         let id = record_id(partition, offset);
-        let value = match rng.u8(..12) {
-            0 => "garbage".into(),
-            // Whether these fit depends on which came first, and so may differ between deliveries.
-            1 => format!(r#"{{"id":{id},"f{}":1}}"#, rng.u8(..3)),
-            2 => format!(r#"{{"id":{id},"f{}":"x"}}"#, rng.u8(..3)),
-            3 => format!(r#"{{"id":{id},"f{}":[]}}"#, rng.u8(..3)),
-            4 => format!(r#"{{"id":{id},"f{}":[1]}}"#, rng.u8(..3)),
-            _ => format!(r#"{{"id":{id}}}"#),
-        };
-        Record { offset, timestamp: START_MS + (rng.i64(0..days) - 1) * DAY_MS + offset, value }
+        let price = [None, None, Some(0.0), Some(0.0), Some(0.0), Some(0.5)][rng.usize(..6)]
+            .map(|fraction| id as f64 + fraction);
+        let mut fields = vec![format!(r#""id":{id}"#)];
+        fields.extend(price.map(|price| format!(r#""p":{price}"#)));
+        fields.extend(rng.bool().then(|| format!(r#""k":"{}""#, rng.char('a'..='c'))));
+        // Whether these fit depends on which came first, and so may differ between deliveries.
+        let changeable = ["1", r#""x""#, "[]", "[1]"].get(rng.usize(..12));
+        fields.extend(changeable.map(|value| format!(r#""f{}":{value}"#, rng.u8(..3))));
+        let value =
+            if rng.u8(..12) == 0 { "garbage".into() } else { format!("{{{}}}", fields.join(",")) };
+        Record {
+            offset,
+            timestamp: START_MS + (rng.i64(0..days) - 1) * DAY_MS + offset,
+            value,
+            price,
+        }
     };
     (0..24).map(record).collect()
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
 use frazil_pipeline::recovery::Reset;
@@ -10,8 +11,8 @@ use frazil_table::manifest::Manifests;
 use frazil_table::scan::scan;
 use frazil_table::{Host, Table};
 
-use super::actors::{Cuts, Simulation};
-use super::scenario::{DAY_MS, record_id};
+use super::actors::{Cuts, REDRIVE, Simulation};
+use super::scenario::{DAY_MS, Repair, TABLE, record_id};
 use super::world::HOUR;
 
 impl Simulation {
@@ -29,6 +30,10 @@ impl Simulation {
                 pipeline.ingest(&self.scenario.batch(&cuts), Deadline::NONE).await.unwrap();
             }
             pipeline.commit(Deadline::NONE).await.unwrap();
+        }
+        if self.scenario.repairs.contains(&Repair::Redrive) {
+            // Finishes one that was cut short.
+            pipeline.redrive(&REDRIVE).await.unwrap();
         }
         assert!(
             pipeline.ledger.pending(100).await.unwrap().results.is_empty(),
@@ -71,10 +76,12 @@ impl Simulation {
 
     async fn check(&self, pipeline: &Pipeline, is_tidy: bool) {
         let mut found: BTreeMap<i64, usize> = BTreeMap::new();
-        for name in [pipeline.config.table.clone(), pipeline.config.dead_letter_table()] {
-            if let Some(table) = pipeline.lake.catalog.load(&name).await.unwrap() {
+        for suffix in ["", "_dead_letters", "_a", "_b", "_c"] {
+            if let Some(table) =
+                pipeline.lake.catalog.load(&format!("{TABLE}{suffix}")).await.unwrap()
+            {
                 self.check_files_exist(pipeline, &table).await;
-                count_records(pipeline, &table, &mut found).await;
+                self.count_records(pipeline, &table, &mut found).await;
             }
         }
         let oldest_kept = self
@@ -114,32 +121,53 @@ impl Simulation {
             }
         }
     }
+
+    async fn count_records(
+        &self,
+        pipeline: &Pipeline,
+        table: &Table,
+        found: &mut BTreeMap<i64, usize>,
+    ) {
+        let live = Manifests::new(pipeline.lake.storage.clone()).live(table).await.unwrap();
+        let names = ["_kafka_partition", "_kafka_offset", "id", "p", "_rescued"];
+        let ids =
+            Vec::from_iter(names.iter().filter_map(|name| table.schema().field_id_by_name(name)));
+        let count = |rows: RecordBatch| {
+            let positions = rows["_kafka_partition"]
+                .as_primitive::<Int32Type>()
+                .iter()
+                .zip(rows["_kafka_offset"].as_primitive::<Int64Type>());
+            for (row, position) in positions.enumerate() {
+                // Rows without a position are the other engine's.
+                let (Some(partition), Some(offset)) = position else { continue };
+                let id = record_id(partition, offset);
+                if let Some(ids) = rows.column_by_name("id") {
+                    let record = self.scenario.partitions[partition as usize]
+                        .iter()
+                        .find(|record| record.offset == offset);
+                    let stored = (ids.as_primitive::<Int64Type>().value(row), price(&rows, row));
+                    assert_eq!(
+                        stored,
+                        (id, record.unwrap().price),
+                        "row {id} has the wrong values"
+                    );
+                }
+                *found.entry(id).or_default() += 1;
+            }
+        };
+        scan(&pipeline.lake, table, &live, &ids, count).await.unwrap();
+    }
 }
 
-async fn count_records(pipeline: &Pipeline, table: &Table, found: &mut BTreeMap<i64, usize>) {
-    let live = Manifests::new(pipeline.lake.storage.clone()).live(table).await.unwrap();
-    let ids = Vec::from_iter(
-        ["_kafka_partition", "_kafka_offset", "id"]
-            .iter()
-            .filter_map(|name| table.schema().field_id_by_name(name)),
-    );
-    let count = |rows: arrow_array::RecordBatch| {
-        let positions = rows["_kafka_partition"]
-            .as_primitive::<Int32Type>()
-            .iter()
-            .zip(rows["_kafka_offset"].as_primitive::<Int64Type>());
-        // Rows without a position are the other engine's.
-        for (row, id) in positions
-            .enumerate()
-            .filter_map(|(row, (partition, offset))| Some((row, record_id(partition?, offset?))))
-        {
-            assert!(
-                rows.column_by_name("id")
-                    .is_none_or(|ids| ids.as_primitive::<Int64Type>().value(row) == id),
-                "row {id} has another's values"
-            );
-            *found.entry(id).or_default() += 1;
-        }
+/// From its column, whatever type that has by now, or else from `_rescued`.
+fn price(rows: &RecordBatch, row: usize) -> Option<f64> {
+    let text = |name| {
+        let column = rows.column_by_name(name).filter(|column| column.is_valid(row))?;
+        Some(arrow_cast::display::array_value_to_string(column, row).unwrap())
     };
-    scan(&pipeline.lake, table, &live, &ids, count).await.unwrap();
+    let rescued = || {
+        let value = serde_json::from_str::<serde_json::Value>(&text("_rescued")?).unwrap();
+        Some(value.get("p")?.to_string())
+    };
+    text("p").or_else(rescued).map(|price| price.parse().unwrap())
 }

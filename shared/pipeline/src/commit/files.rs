@@ -87,8 +87,7 @@ pub(super) struct Prepared {
 impl Prepared {
     pub async fn make(lake: &Lake, table: &Table, selection: &Selection) -> Result<Self> {
         let started = lake.host.now();
-        let rows = selection.taken.iter().flat_map(|taken| taken.arrivals(&taken.result.rows));
-        let files = data_files(lake, table, &rows.collect::<Vec<_>>()).await?;
+        let files = data_files(lake, table, &selection.rows()).await?;
 
         let dead_letters: Vec<_> = selection
             .taken

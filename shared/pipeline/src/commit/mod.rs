@@ -135,10 +135,7 @@ impl Committer<'_> {
         committed.check_not_rolled_back(&table, self.saw_rollback)?;
 
         let selection = Selection::make(pending.results, &committed, &table, pipeline.now())?;
-        if pipeline
-            .widen_for(&table, selection.taken.iter().flat_map(|taken| &taken.result.rows))
-            .await?
-        {
+        if pipeline.widen_for(&table, &selection.rows()).await? {
             return Ok(Round::MoreToDo);
         }
         self.check_chain(&selection.blocked)?;

@@ -133,7 +133,7 @@ impl Pipeline {
                 return Ok(());
             }
             table.check_writable()?;
-            if !self.widen_for(&table, debt.arrivals.iter().map(|arrival| &arrival.file)).await? {
+            if !self.widen_for(&table, &debt.arrivals).await? {
                 return delivery
                     .commit(
                         &self.lake,

@@ -47,6 +47,11 @@ impl Taken {
 }
 
 impl Selection {
+    /// The files of rows for the main table.
+    pub fn rows(&self) -> Vec<Arrival> {
+        self.taken.iter().flat_map(|taken| taken.arrivals(&taken.result.rows)).collect()
+    }
+
     pub fn make(
         pending: Vec<WriteResult>,
         committed: &Committed,

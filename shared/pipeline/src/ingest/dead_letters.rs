@@ -10,13 +10,13 @@ use super::{Input, Rows};
 use crate::{Result, columns, evolve};
 
 /// That of pending files, which ingest writes without knowing the dead letters' table.
-pub(crate) static DEAD_LETTER_FORMAT: LazyLock<FileFormat> = LazyLock::new(|| {
+pub static DEAD_LETTER_FORMAT: LazyLock<FileFormat> = LazyLock::new(|| {
     let schema = evolve::schema_of(columns::dead_letter_fields(true)).expect("a valid schema");
     FileFormat::new(&schema.into(), &HashMap::new()).expect("a valid schema")
 });
 
 /// With the records that they are of. `None` if there are none.
-pub(crate) fn dead_letters<'a, 'r>(
+pub fn dead_letters<'a, 'r>(
     input: &Input<'a>,
     decoded: impl Iterator<Item = &'r Rows<'a>>,
 ) -> Result<Option<(RecordBatch, Input<'a>)>>

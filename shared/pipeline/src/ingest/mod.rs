@@ -25,7 +25,7 @@ use serde::Serialize;
 
 use self::claim::Stream;
 pub(crate) use self::claim::TINY_HOLE;
-pub(crate) use self::dead_letters::DEAD_LETTER_FORMAT;
+pub use self::dead_letters::{DEAD_LETTER_FORMAT, dead_letters};
 use self::files::Written;
 pub(crate) use self::files::write_pending;
 pub use self::input::Input;

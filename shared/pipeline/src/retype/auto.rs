@@ -4,15 +4,16 @@
 use std::collections::BTreeSet;
 
 use frazil_config::Declared;
-use frazil_ledger::PendingFile;
 use frazil_table::Table;
 use frazil_table::catalog::Change;
 use iceberg::spec::{PrimitiveType, Schema, Type};
 use iceberg::{TableRequirement, TableUpdate};
 
-use super::{Job, obstacle};
+use super::{Job, Retypes, obstacle};
+use crate::commit::Arrival;
 use crate::deadline::require_committed;
 use crate::{Pipeline, Result, columns};
+use frazil_table::writer::TableWriter;
 
 /// A JSON list of full names.
 const INFERRED_LONGS: &str = "frazil.inferred-longs";
@@ -71,13 +72,9 @@ pub(crate) fn widenable_ids(table: &Table) -> Vec<i32> {
 
 impl Pipeline {
     /// Retypes one column that these files have fractions for, and says whether it changed the table.
-    pub(crate) async fn widen_for<'a>(
-        &self,
-        table: &Table,
-        files: impl IntoIterator<Item = &'a PendingFile>,
-    ) -> Result<bool> {
+    pub(crate) async fn widen_for(&self, table: &Table, arrivals: &[Arrival]) -> Result<bool> {
         let wanted: BTreeSet<i32> =
-            files.into_iter().flat_map(|file| file.fractions.iter().copied()).collect();
+            arrivals.iter().flat_map(|arrival| arrival.file.fractions.iter().copied()).collect();
         let widenable = if wanted.is_empty() { Vec::new() } else { widenable_ids(table) };
         let Some(id) =
             wanted.into_iter().find(|id| widenable.contains(id) && obstacle(table, *id).is_none())
@@ -89,14 +86,9 @@ impl Pipeline {
             table.schema().name_by_field_id(id).unwrap_or_default(),
         );
         let double = Declared { of: PrimitiveType::Double.into(), notations: Vec::new() };
-        let report = Job::new(self, table.clone(), old.clone(), &double, None).run(false).await?;
-        if report.set_aside == 0 {
-            tracing::info!(
-                table = table.name,
-                column = name,
-                files = report.files,
-                "retyped a long column to double"
-            );
+        let job = Job::new(self, table.clone(), old.clone(), &double, None);
+        if job.suits(arrivals).await? && job.run(false).await?.set_aside == 0 {
+            tracing::info!(table = table.name, column = name, "retyped a long column to double");
             return Ok(true);
         }
         tracing::warn!(
@@ -111,5 +103,18 @@ impl Pipeline {
         });
         change.updates.push(TableUpdate::SetProperties { updates: [property(&names)].into() });
         require_committed(self.lake.catalog.commit(table, change).await?).map(|()| true)
+    }
+}
+
+impl Job<'_> {
+    /// Whether the new type holds every value that these files have in the column.
+    async fn suits(&self, arrivals: &[Arrival]) -> Result<bool> {
+        let (lake, future) =
+            (&self.pipeline.lake, self.snapshot_for(&self.base)?.preview(&self.base)?);
+        let (format, retypes) = (TableWriter::new(lake, &future)?.format, Retypes::of(&future)?);
+        for arrival in arrivals {
+            arrival.read(lake, &format, &retypes).await?;
+        }
+        Ok(retypes.set_aside.into_inner() == 0)
     }
 }

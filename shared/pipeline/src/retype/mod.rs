@@ -243,6 +243,20 @@ impl<'a> Job<'a> {
             && obstacle(table, self.old.id).is_none()
     }
 
+    /// The change of schema, as yet without files.
+    fn snapshot_for(&self, table: &Table) -> Result<NewSnapshot> {
+        let schema: Schema =
+            schema::with_replaced(table.schema(), &[(self.old.id, self.new.clone())])?;
+        let mut snapshot = NewSnapshot::new(&self.pipeline.lake, Operation::Overwrite);
+        snapshot.properties.extend([Retypes::of(table)?.property_with(
+            self.old.id,
+            self.new.id,
+            self.spelling,
+        )]);
+        snapshot.change_schema(table, schema, (self.old.id, self.new.id));
+        Ok(snapshot)
+    }
+
     async fn prepare(
         &mut self,
         table: &Table,
@@ -250,15 +264,7 @@ impl<'a> Job<'a> {
         dry_run: bool,
     ) -> Result<(NewSnapshot, RetypeReport)> {
         let lake = &self.pipeline.lake;
-        let schema: Schema =
-            schema::with_replaced(table.schema(), &[(self.old.id, self.new.clone())])?;
-        let mut snapshot = NewSnapshot::new(lake, Operation::Overwrite);
-        snapshot.properties.extend([Retypes::of(table)?.property_with(
-            self.old.id,
-            self.new.id,
-            self.spelling,
-        )]);
-        snapshot.change_schema(table, schema, (self.old.id, self.new.id));
+        let mut snapshot = self.snapshot_for(table)?;
         let future = snapshot.preview(table)?;
 
         let live = manifests.live(table).await?;
