@@ -138,14 +138,14 @@ impl Project {
         ))
     }
 
+    pub fn change_local_ledger(&self, sql: &str) {
+        frazil_table::sqlite::Database::open(&self.path("frazil-data/ledger.db"), sql).unwrap();
+    }
+
     /// Loses every item, as when the ledger is deleted and made again.
     pub async fn wipe_ledger(&self) {
         if self.setup == Setup::Local {
-            let database = frazil_table::sqlite::Database::open(
-                &self.path("frazil-data/ledger.db"),
-                "DELETE FROM ledger",
-            );
-            return database.map(drop).unwrap();
+            return self.change_local_ledger("DELETE FROM ledger");
         }
         let client = aws_sdk_dynamodb::Client::new(&connect_aws().await);
         client.delete_table().table_name(&self.name).send().await.unwrap();

@@ -103,3 +103,30 @@ async fn undoing_a_rollback_after_a_rewind_doubles_nothing() {
     }
     assert_eq!(project.deliver_numbered(0..12).await.rows, 2);
 }
+
+#[tokio::test]
+async fn a_ledger_restored_to_before_a_rewind_loses_nothing() {
+    let (project, [first, _]) = two_commits().await;
+    project.change_local_ledger("CREATE TABLE backup AS SELECT * FROM ledger");
+    roll_back_to(&project, first);
+    project.frazil(&["reset", "--rewind"]).await;
+    project.change_local_ledger("DELETE FROM ledger; INSERT INTO ledger SELECT * FROM backup");
+
+    let fresh = project.second_pipeline(|_| {});
+    let again = frazil_tests::records::numbered(&project.name, 5..10);
+    assert_eq!(fresh.ingest(&again, frazil_pipeline::Deadline::NONE).await.unwrap().counts.rows, 5);
+    project.commit().await;
+    project.assert_rows_once(10);
+}
+
+#[tokio::test]
+async fn a_rewind_past_a_retype_leaves_the_column_filled() {
+    let (project, [first, _]) = two_commits().await;
+    project.frazil(&["retype", &project.table, "n", "string"]).await;
+    roll_back_to(&project, first);
+    project.frazil(&["reset", "--rewind"]).await;
+    assert_eq!(
+        project.query(Engine::DuckDb, "SELECT list(n ORDER BY n) AS l FROM t"),
+        json!([{"l": ["0", "1", "2", "3", "4"]}])
+    );
+}

@@ -10,11 +10,6 @@ fn every_record_lands_once_under_every_fault() {
 }
 
 #[test]
-fn a_ledger_restored_to_before_a_rewind_loses_nothing() {
-    run_seed(26_574);
-}
-
-#[test]
 fn a_seed_always_plays_out_the_same() {
     for seed in 0..5 {
         assert_eq!(run_seed(seed), run_seed(seed));

@@ -39,14 +39,13 @@ impl Maintainer<'_> {
         let target_size =
             self.config.target_file_size.or(table.parsed_property("write.target-file-size-bytes"));
         let live = self.manifests.live(table).await?;
-        let plan = Plan::make(
-            table,
-            &live,
-            target_size.unwrap_or(128 << 20),
-            retention.as_ref(),
-            &Retypes::of(table)?,
-            now,
-        );
+        let (target_size, retypes) = (target_size.unwrap_or(128 << 20), Retypes::of(table)?);
+        let mut plan = Plan::make(table, &live, target_size, retention.as_ref(), &retypes, now);
+        if self.only_converts {
+            plan.tasks
+                .retain(|task| task.inputs.iter().any(|input| retypes.outdate(&input.entry.file)));
+            plan = Plan { tasks: plan.tasks, ..Plan::default() };
+        }
         Ok((plan, retention.map(|retention| retention.cutoff)))
     }
 

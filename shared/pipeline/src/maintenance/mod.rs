@@ -49,6 +49,8 @@ struct Maintainer<'a> {
     config: Maintenance,
     /// The catalog compacts and cleans up by itself.
     is_managed: bool,
+    /// Rewrites only files that are older than a retype.
+    only_converts: bool,
     lake: &'a Lake,
     pipeline: &'a Pipeline,
     manifests: Manifests,
@@ -113,6 +115,7 @@ impl Pipeline {
             retain_by,
             config,
             is_managed: self.config.catalog.maintains_tables,
+            only_converts: false,
             lake: &self.lake,
             pipeline: self,
             manifests: Manifests::new(self.lake.storage.clone()),
@@ -159,6 +162,13 @@ impl Pipeline {
         );
         deadline.limit(async { Ok(record.await?) }).await?;
         Ok(report)
+    }
+
+    /// A rollback past a retype brings back files in which readers find the column empty.
+    pub(crate) async fn convert_outdated_files(&self) -> Result<()> {
+        let main = self.maintainers().await?.pop().expect("the main table has one");
+        let mut report = MaintenanceReport::default();
+        Maintainer { only_converts: true, ..main }.compact(Deadline::NONE, &mut report).await
     }
 
     /// Changes nothing.

@@ -69,6 +69,9 @@ impl Pipeline {
         });
         report.forgotten.retain(|_, spans| !spans.is_empty());
         if !dry_run {
+            if matches!(reset, Reset::Rewind | Reset::AcceptLoss) {
+                self.convert_outdated_files().await?;
+            }
             retrying(host, || async {
                 self.set_stop(self.ledger.control().await?.map(|control| control.version), None)
                     .await
