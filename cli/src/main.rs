@@ -1,5 +1,6 @@
 //! The `frazil` command.
 
+mod alter;
 mod audit;
 mod check;
 mod demo;
@@ -144,6 +145,8 @@ enum Configured {
     Redrive(repair::RedriveOptions),
     /// Change a column's type, and fold its rescued values back in
     Retype(repair::RetypeOptions),
+    /// Say what a change to a mirror's source table means
+    Alter(alter::Options),
     /// Get a stopped pipeline going again
     Reset(recover::ResetOptions),
     /// Take over a table that Kafka Connect, Flink or another tool has written
@@ -218,6 +221,7 @@ impl Configured {
             Self::Audit(options) => audit::audit(config, deployment, options).await,
             Self::Replay(options) => replay::replay(deployment, options).await,
             Self::Redrive(options) => repair::redrive(config, deployment, options).await,
+            Self::Alter(options) => alter::alter(&deployment, options).await,
             Self::Retype(options) => repair::retype(deployment, options).await,
             Self::Reset(options) => recover::reset(deployment, options).await,
             Self::Adopt(options) => recover::adopt(deployment, options).await,

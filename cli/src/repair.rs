@@ -1,13 +1,14 @@
 //! `frazil redrive` and `frazil retype`.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use frazil_config::Config;
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::recovery::{Fetch, Position, Redrive};
-use frazil_pipeline::{Deployment, Error, Remedy};
+use frazil_pipeline::{Deployment, Error, Pipeline, Remedy};
 use rdkafka::Message;
 
 use crate::Selection;
@@ -111,15 +112,16 @@ pub struct RetypeOptions {
     dry_run: bool,
 }
 
-pub async fn retype(deployment: &Deployment, options: RetypeOptions) -> Result<()> {
-    let RetypeOptions { table, column, spelling, dry_run } = &options;
+/// With the table's name as the catalog spells it.
+pub fn writer_of<'a>(
+    deployment: &'a Deployment,
+    table: &str,
+) -> Result<(&'a Arc<Pipeline>, String)> {
     let writers = deployment
         .pipelines
         .iter()
         .filter_map(|pipeline| Some((pipeline, pipeline.config.table_named(table)?)));
-    let (pipeline, table) = writers
-        .min_by_key(|(pipeline, name)| pipeline.config.table != *name)
-        .with_context(|| {
+    writers.min_by_key(|(pipeline, name)| pipeline.config.table != *name).with_context(|| {
         let hint = frazil_config::nearest(
             table,
             deployment.pipelines.iter().map(|pipeline| &*pipeline.config.table),
@@ -128,7 +130,12 @@ pub async fn retype(deployment: &Deployment, options: RetypeOptions) -> Result<(
             "no pipeline writes rows to {table:?}; the nearest is {:?}",
             hint.unwrap_or_default()
         )
-    })?;
+    })
+}
+
+pub async fn retype(deployment: &Deployment, options: RetypeOptions) -> Result<()> {
+    let RetypeOptions { table, column, spelling, dry_run } = &options;
+    let (pipeline, table) = writer_of(deployment, table)?;
     let report = pipeline.retype(&table, column, spelling, *dry_run).await?;
     if report.was_done_before {
         say!("`{column}` has been retyped to {spelling} already.");

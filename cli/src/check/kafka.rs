@@ -43,6 +43,30 @@ pub(super) fn check(
     );
 }
 
+/// Where a pattern gives each topic a table, names the topics beside them that no pipeline reads.
+pub(super) fn check_unlisted(findings: &mut Findings, config: &Config, cluster: &Cluster) {
+    let prefix = |topic: &str| topic.rsplit_once('.').map(|(prefix, _)| prefix.to_owned());
+    let patterned: Vec<_> =
+        config.pipelines.iter().filter(|pipeline| pipeline.is_patterned).collect();
+    let Some(first) = patterned.first() else { return };
+    let all = Topic::connect(cluster, &first.topic, &first.consumer_group())
+        .and_then(|topic| topic.all_names());
+    let mut unlisted =
+        findings.attempt("Kafka", all, "Allow listing the topics").unwrap_or_default();
+    unlisted.retain(|topic| {
+        let is_beside = prefix(topic).is_some()
+            && patterned.iter().any(|pipeline| prefix(&pipeline.topic) == prefix(topic));
+        is_beside && config.pipelines.iter().all(|pipeline| pipeline.topic != *topic)
+    });
+    unlisted.sort();
+    for topic in unlisted {
+        findings.warn(
+            &topic,
+            "is in no pipeline, and so has no mapping and no table. Add it to `topic`",
+        );
+    }
+}
+
 fn inspect(
     findings: &mut Findings,
     cluster: &Cluster,

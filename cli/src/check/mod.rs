@@ -106,6 +106,9 @@ async fn check_live(
 ) -> Result<()> {
     let live_mappings = mappings::list(findings, config, deployment).await;
     let cluster = kafka::find(findings, config, deployment).await;
+    if let Some(cluster) = &cluster {
+        tokio::task::block_in_place(|| kafka::check_unlisted(findings, config, cluster));
+    }
     let pipelines = deployment.select(name)?;
     storage::check_ledger(findings, &pipelines[0], live_mappings.is_some()).await;
     if let Some(registry) = &pipelines[0].registry

@@ -65,6 +65,12 @@ impl Topic {
         self.consumer.context().last_error.lock().expect("not poisoned").clone()
     }
 
+    /// Those of the whole cluster.
+    pub fn all_names(&self) -> Result<Vec<String>> {
+        let metadata = self.explained(self.consumer.fetch_metadata(None, REQUEST_TIMEOUT))?;
+        Ok(metadata.topics().iter().map(|topic| topic.name().into()).collect())
+    }
+
     pub fn partitions(&self) -> Result<Vec<i32>> {
         let metadata = self.consumer.fetch_metadata(Some(&self.name), REQUEST_TIMEOUT);
         // The first event may be a mere log line.

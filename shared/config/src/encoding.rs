@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use frazil_decode::WriterSchema;
 
-use crate::Conversion;
 use crate::context::Context;
 use crate::pipeline::Surroundings;
 use crate::section::Section;
+use crate::{Conversion, Upsert};
 
 const MAX_IMPORTS: usize = 1000;
 
@@ -38,6 +38,10 @@ pub enum Format {
     Protobuf,
     Raw,
     Text,
+    /// Change events, in JSON or in a registry's Avro.
+    Debezium,
+    /// For an upsert's key: by the registry if it has a header, and else JSON or text.
+    Any,
 }
 
 impl Format {
@@ -48,7 +52,12 @@ impl Format {
 
 impl Codec {
     pub fn needs_registry(&self) -> bool {
-        self.format.has_schema() && self.schema.is_none()
+        self.format.has_schema() && self.schema.is_none() || self.is_by_header()
+    }
+
+    /// Whether each message's header, or its lack of one, says how it is encoded.
+    pub fn is_by_header(&self) -> bool {
+        matches!(self.format, Format::Debezium | Format::Any)
     }
 
     /// `prefix` comes before the name of each key.
@@ -76,7 +85,8 @@ fn section_has_file(section: &Section, prefix: &str) -> bool {
 }
 
 impl Encoding {
-    pub(crate) fn read(section: &mut Section, around: Surroundings) -> Self {
+    /// With the mode, on which the key's format depends.
+    pub(crate) fn read(section: &mut Section, around: Surroundings) -> (Self, Option<Upsert>) {
         let [json, avro, protobuf, raw] = [
             ("json", Format::Json),
             ("avro", Format::Avro),
@@ -86,13 +96,18 @@ impl Encoding {
         let format = section
             .key("format", "[How values are encoded](formats.md).")
             .default("json")
-            .choice(&[json, avro, protobuf, raw]);
+            .choice(&[json, avro, protobuf, ("debezium", Format::Debezium), raw]);
         let value = Codec::read(section, "", format.unwrap_or(Format::Json));
+        let upsert = Upsert::read(section, value.format);
         let key_format = section
-            .key("key_format", "Any but `raw` also decodes the key, into the column `_key`.")
-            .default("raw")
+            .key("key_format", "Any but `raw` also decodes the key, into the column `_key`. With upserts it says how the [key](upserts.md#keys) is read.")
+            .otherwise("`raw`; with upserts, as each key is found to be")
             .choice(&[raw, ("text", Format::Text), json, avro, protobuf]);
-        let key = Codec::read(section, "key_", key_format.unwrap_or(Format::Raw));
+        let key = Codec::read(
+            section,
+            "key_",
+            key_format.unwrap_or(if upsert.is_some() { Format::Any } else { Format::Raw }),
+        );
         let is_framed = section
             .key("framing", "Messages begin with the header of Confluent's or Glue's serializers.")
             .only_with(value.format.has_schema() || key.format.has_schema(), "Avro or Protobuf")
@@ -110,12 +125,8 @@ impl Encoding {
                 ));
             }
         }
-        Self {
-            value,
-            key: (key.format != Format::Raw).then_some(key),
-            is_framed,
-            through_lambda: around.through_lambda,
-        }
+        let key = (key.format != Format::Raw || upsert.is_some()).then_some(key);
+        (Self { value, key, is_framed, through_lambda: around.through_lambda }, upsert)
     }
 }
 

@@ -17,7 +17,9 @@ mod route;
 mod secret;
 mod section;
 mod setting;
+mod targets;
 mod types;
+mod upsert;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -41,6 +43,7 @@ pub use secret::{Secret, SecretPlace};
 use section::Section;
 use serde::{Deserialize, Serialize};
 pub use types::Declared;
+pub use upsert::Upsert;
 
 #[derive(Debug, Clone)]
 pub struct Config {

@@ -5,11 +5,11 @@ use std::collections::HashSet;
 use frazil_decode::Exclusions;
 use iceberg::spec::FormatVersion;
 
-use crate::address::{table_name, topic_name};
 use crate::section::Section;
+use crate::targets::Target;
 use crate::{
-    CatalogTraits, Columns, Conversion, Encoding, Maintenance, PartitionTerm, Reading, Route,
-    columns,
+    CatalogTraits, Columns, Conversion, Encoding, Format, Maintenance, PartitionTerm, Reading,
+    Route, Upsert, columns,
 };
 
 pub(crate) const DEAD_LETTER_SUFFIX: &str = "_dead_letters";
@@ -24,6 +24,10 @@ pub struct Pipeline {
     /// `namespace.table`
     pub table: String,
     pub encoding: Encoding,
+    /// `None` appends.
+    pub upsert: Option<Upsert>,
+    /// Whether its table is one of several that a pattern names.
+    pub is_patterned: bool,
     pub route: Option<Route>,
     /// `None` leaves an existing table's partitioning alone, and gives a new one the default.
     pub partition_by: Option<Vec<PartitionTerm>>,
@@ -51,11 +55,27 @@ pub(crate) struct Surroundings {
 pub enum Misfits {
     Rescue,
     DeadLetter,
+    /// Ingest fails until the column is retyped. A value without any column is rescued.
+    Stop,
 }
 
 impl Pipeline {
     pub fn dead_letter_table(&self) -> String {
         format!("{}{DEAD_LETTER_SUFFIX}", self.table)
+    }
+
+    pub fn is_debezium(&self) -> bool {
+        self.encoding.value.format == Format::Debezium
+    }
+
+    /// Whether its table is to equal one in a database.
+    pub fn is_mirror(&self) -> bool {
+        self.is_debezium() && self.upsert.is_some()
+    }
+
+    /// Whether a record is a change to a row, rather than simply a row.
+    pub fn takes_changes(&self) -> bool {
+        self.upsert.is_some() || self.is_debezium()
     }
 
     /// That of `frazil run`.
@@ -93,8 +113,12 @@ impl Pipeline {
         }
         let (mut tables, mut names) = (HashSet::new(), HashSet::new());
         let mut pipelines = Vec::new();
-        for mut section in sections {
-            let Some(pipeline) = Self::read(&mut section, around) else { continue };
+        let targets = sections.into_iter().flat_map(|mut section| {
+            let targets = Target::read_all(&mut section, around.catalog).into_iter();
+            targets.map(move |target| (section.overridden(target.overrides), target))
+        });
+        for (mut section, target) in targets {
+            let Some(pipeline) = Self::read(&mut section, target, around) else { continue };
             if let Some(table) = pipeline
                 .named_tables()
                 .into_iter()
@@ -119,22 +143,15 @@ impl Pipeline {
         pipelines
     }
 
-    fn read(section: &mut Section, around: Surroundings) -> Option<Self> {
-        let catalog = around.catalog;
-        let topics = read_topics(section);
-        let table = section
-            .key("table", "`namespace.name`. Each part has 1 to 240 ASCII letters, digits, underscores or hyphens. On Glue and S3 Tables: one namespace level, no hyphens, folded to lower case.")
-            .required("bronze.raw_trips")
-            .text_as(|text| table_name(text, catalog.on_aws));
+    fn read(section: &mut Section, target: Target, around: Surroundings) -> Option<Self> {
+        let (catalog, table) =
+            (around.catalog, Some(target.table).filter(|table| !table.is_empty()));
         let name = section
             .key("name", "Selects the pipeline in `--pipeline` and in events.")
             .otherwise("the `table`")
             .text();
-        let encoding = Encoding::read(section, around);
-        section
-            .key("mode", "What a record does to the table.")
-            .default("append")
-            .choice(&[("append", ())]);
+        let (encoding, upsert) = Encoding::read(section, around);
+        let is_mirror = encoding.value.format == Format::Debezium && upsert.is_some();
         let columns = columns::read(section, catalog);
         let is_strict = section
             .key("strict", "The table keeps the declared columns, or else those of its first batch, and a record with any other value is a dead letter.")
@@ -142,7 +159,9 @@ impl Pipeline {
         let pipeline = Self {
             name: name.or(table.clone()).unwrap_or_default(),
             topic: String::new(),
-            topics,
+            topics: target.topics,
+            is_patterned: target.is_patterned,
+            upsert,
             table: table.clone().unwrap_or_default(),
             encoding,
             partition_by: PartitionTerm::read_all(section, &columns.fields),
@@ -156,8 +175,9 @@ impl Pipeline {
             misfits: section
                 .key("misfits", "What a [value that fits no column](data.md#rescued-values) does to its record.")
                 .only_with(!is_strict, "`strict = false`")
-                .default("rescue")
-                .choice(&[("rescue", Misfits::Rescue), ("dead_letter", Misfits::DeadLetter)])
+                .otherwise("`rescue`; `stop` for Debezium's upserts")
+                .choice(&[("rescue", Misfits::Rescue), ("dead_letter", Misfits::DeadLetter), ("stop", Misfits::Stop)])
+                .or(Some(if is_mirror { Misfits::Stop } else { Misfits::Rescue }))
                 .filter(|_| !is_strict)
                 .unwrap_or(Misfits::DeadLetter),
             is_strict,
@@ -183,27 +203,29 @@ impl Pipeline {
         {
             return Some("a column in nanoseconds needs `format_version = 3`".into());
         }
+        if self.route.is_some() && self.takes_changes() {
+            return Some(
+                "`route` cannot be used with upserts or Debezium; give each table a topic".into(),
+            );
+        }
+        if self.is_mirror() && self.topics.len() > 1 {
+            return Some("each of Debezium's topics needs a table of its own, as with table = \"mirror.{table}\"".into());
+        }
+        if self.upsert.is_some()
+            && self.maintenance.retain.is_some()
+            && self.maintenance.retain_by.is_none()
+        {
+            return Some("with upserts `retain` needs `retain_by`; by `_kafka_timestamp` it drops every row that has not changed for that long".into());
+        }
+        let key = self.upsert.iter().flat_map(|upsert| upsert.key.iter().flatten());
         let sources = self.partition_by.iter().flatten().map(|term| &term.column);
-        let mut needed = self.columns.fields.iter().map(|field| &field.name).chain(sources);
+        let mut needed =
+            self.columns.fields.iter().map(|field| &field.name).chain(sources).chain(key);
         let excluded = needed.find(|name| self.excluded.excludes(name))?;
-        Some(format!("`exclude` names `{excluded}`, which is declared or is in `partition_by`"))
+        Some(format!(
+            "`exclude` names `{excluded}`, which is declared or is in `partition_by` or `key`"
+        ))
     }
-}
-
-fn read_topics(section: &mut Section) -> Vec<String> {
-    let mut seen = HashSet::new();
-    let mut count = 0;
-    let topics = section
-        .key("topic", "The Kafka topic. With [several](routing.md#several-topics-into-one-table), the table gets the column `_kafka_topic`.")
-        .required("taxi.raw_trips")
-        .list_as(|text| {
-            count += 1;
-            if seen.insert(text.to_owned()) { topic_name(text) } else { Err(format!("{text} is there twice")) }
-        });
-    if topics.is_some() && count == 0 {
-        section.complain("`topic` names no topic");
-    }
-    topics.unwrap_or_default()
 }
 
 fn read_exclusions(section: &mut Section) -> Exclusions {

@@ -51,6 +51,9 @@ impl Problems {
     pub fn into_error(self, file: &Path, text: &str) -> ConfigError {
         let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
         let mut found = self.0.into_inner();
+        // A section that serves many tables is read once for each.
+        let mut seen = std::collections::HashSet::new();
+        found.retain(|problem| seen.insert(problem.clone()));
         found.sort_by_key(|(position, _)| *position);
         let problems = found.into_iter().map(|(position, message)| Problem {
             line: Some(line_ends.partition_point(|end| *end < position) + 1),

@@ -16,6 +16,8 @@ pub(crate) struct Section<'a> {
     pub title: String,
     position: usize,
     table: &'a DeTable<'a>,
+    /// Settings that take the place of the table's own.
+    overrides: Option<&'a DeTable<'a>>,
     known_keys: Vec<String>,
     pub context: &'a Context<'a>,
 }
@@ -23,7 +25,7 @@ pub(crate) struct Section<'a> {
 impl<'a> Section<'a> {
     pub fn root(table: &'a DeTable<'a>, context: &'a Context<'a>) -> Self {
         let (path, title) = (String::new(), "the file".into());
-        Self { path, title, position: 0, table, known_keys: vec![], context }
+        Self { path, title, position: 0, table, overrides: None, known_keys: vec![], context }
     }
 
     pub fn complain(&self, message: impl Into<String>) {
@@ -32,9 +34,22 @@ impl<'a> Section<'a> {
 
     /// Keys match in any letter case.
     fn matches(&self, key: &str) -> Vec<Value<'a>> {
-        let entries =
-            self.table.iter().filter(|(name, _)| name.get_ref().eq_ignore_ascii_case(key));
-        entries.map(|(_, value)| value).collect()
+        let within = |table: &'a DeTable<'a>| {
+            let entries = table.iter().filter(|(name, _)| name.get_ref().eq_ignore_ascii_case(key));
+            Vec::from_iter(entries.map(|(_, value)| value))
+        };
+        self.overrides.map(within).filter(|found| !found.is_empty()).unwrap_or(within(self.table))
+    }
+
+    /// To be read afresh.
+    pub fn overridden(&self, overrides: Option<&'a DeTable<'a>>) -> Self {
+        Self {
+            path: self.path.clone(),
+            title: self.title.clone(),
+            overrides,
+            known_keys: self.known_keys.clone(),
+            ..*self
+        }
     }
 
     pub fn has(&self, key: &str) -> bool {
@@ -65,7 +80,7 @@ impl<'a> Section<'a> {
             None => (self.context.is_describing().then_some(self.table)?, 0),
         };
         let (path, context) = (self.path_to(key), self.context);
-        Some(Self { path, title, position, table, known_keys: vec![], context })
+        Some(Self { path, title, position, table, overrides: None, known_keys: vec![], context })
     }
 
     pub fn section(&mut self, key: &str, meaning: &str) -> Option<Self> {
@@ -85,7 +100,7 @@ impl<'a> Section<'a> {
 
     /// Refuses every key that was not asked for.
     pub fn finish(&self) {
-        for name in self.table.keys() {
+        for name in [self.table].into_iter().chain(self.overrides).flat_map(DeTable::keys) {
             let typed = name.get_ref();
             let known = || self.known_keys.iter().map(String::as_str);
             let message = if known().any(|key| key.eq_ignore_ascii_case(typed)) {

@@ -261,9 +261,11 @@ impl Converter<'_> {
                     Datum::Json(&json)
                 }
             };
-            let misfits = match decoder
-                .push(&[Part { payload: Payload::Single(value), column: Some(SLOT) }])
-            {
+            let misfits = match decoder.push(&[Part {
+                payload: Payload::Single(value),
+                column: Some(SLOT),
+                role: crate::Role::Value,
+            }]) {
                 Ok(pushed) => pushed.rescued.and_then(members).unwrap_or_default(),
                 Err(_) => {
                     decoder.push(&[]).expect("the new column is optional");

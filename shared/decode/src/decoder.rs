@@ -12,6 +12,7 @@ use crate::json::infer::ObjectShape;
 use crate::json::keys::KeyTable;
 use crate::rescue::Path;
 use crate::typed::avro::AvroReader;
+use crate::typed::connect::ConnectReader;
 use crate::typed::fill::{At, Filler};
 use crate::typed::follow::{Follower, Part as SchemaPart};
 use crate::typed::plan::{Binder, Slot};
@@ -31,6 +32,8 @@ pub enum Payload<'l, 'a> {
     Json(&'a [u8]),
     Typed(Message<'l, 'a>),
     Single(Datum<'a>),
+    /// For a column of text, whether or not it is UTF-8.
+    Text(&'a [u8]),
 }
 
 /// A record's key or its value.
@@ -38,7 +41,16 @@ pub enum Payload<'l, 'a> {
 pub struct Part<'l, 'a> {
     pub payload: Payload<'l, 'a>,
     /// `None` makes a column of each of its fields.
-    pub column: Option<&'static str>,
+    pub column: Option<&'l str>,
+    pub role: Role,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    Value,
+    /// These two leave alone the columns that an earlier part has filled.
+    Key,
+    Default,
 }
 
 pub struct Row<'a> {
@@ -51,7 +63,7 @@ pub struct Row<'a> {
 struct Plan<'l> {
     schema: &'l WriterSchema,
     shape: &'l Shape,
-    column: Option<&'static str>,
+    column: Option<&'l str>,
     slots: Vec<Slot<'l>>,
     /// Bytes that merely begin with a schema's id must not give the table its columns.
     was_read_whole: bool,
@@ -70,7 +82,7 @@ pub struct Decoder<'l> {
     last_plan: usize,
     spare: Vec<bool>,
     /// The columns that single values found missing.
-    singles: BTreeMap<&'static str, PrimitiveType>,
+    singles: BTreeMap<&'l str, PrimitiveType>,
     fractions: BTreeSet<i32>,
     cells_per_row: usize,
     item_cells: usize,
@@ -126,6 +138,7 @@ impl<'l> Decoder<'l> {
         let size = |part: &Part| match part.payload {
             Payload::Json(bytes)
             | Payload::Typed(Message { bytes, .. })
+            | Payload::Text(bytes)
             | Payload::Single(Datum::Bytes(bytes)) => bytes.len(),
             Payload::Single(Datum::Text(text) | Datum::Json(text)) => text.len(),
             Payload::Single(_) => 0,
@@ -150,6 +163,7 @@ impl<'l> Decoder<'l> {
                 schema: WriterSchema { encoding: Encoding::Protobuf(messages), .. },
                 shape,
                 bytes,
+                ..
             }) => messages.merged(shape, bytes),
             _ => None,
         };
@@ -160,7 +174,10 @@ impl<'l> Decoder<'l> {
             }
             _ => *part,
         });
-        self.read(&whole.collect::<Vec<_>>())
+        self.walker.is_merged = true;
+        let outcome = self.read(&whole.collect::<Vec<_>>());
+        self.walker.is_merged = false;
+        outcome
     }
 
     #[inline]
@@ -174,33 +191,48 @@ impl<'l> Decoder<'l> {
 
     #[inline]
     fn read_part(&mut self, part: Part<'l, '_>) -> Result<(), Rejection> {
-        match part.payload {
+        self.walker.fills_gaps = part.role != Role::Value;
+        self.walker.row = self.rows;
+        let name = part.column.unwrap_or(VALUE_COLUMN);
+        let outcome = match part.payload {
             Payload::Json(bytes) => self.read_json(bytes, part.column),
             Payload::Typed(message) => self.read_typed(message, part.column),
-            Payload::Single(datum) => self.read_single(datum, part.column.unwrap_or(VALUE_COLUMN)),
-        }
+            Payload::Single(datum @ Datum::Bytes(_)) => {
+                self.read_single(datum, name, PrimitiveType::Binary)
+            }
+            Payload::Single(datum) => self.read_single(datum, name, PrimitiveType::String),
+            Payload::Text(bytes) => {
+                let datum = str::from_utf8(bytes).map_or(Datum::Bytes(bytes), Datum::Text);
+                self.read_single(datum, name, PrimitiveType::String)
+            }
+        };
+        outcome.map_err(|rejection| match rejection {
+            Rejection::Scattered | Rejection::EssentialMisfit { .. } => rejection,
+            _ if part.role == Role::Key => Rejection::InKey(rejection.into()),
+            _ => rejection,
+        })
     }
 
-    fn read_single(&mut self, datum: Datum, name: &'static str) -> Result<(), Rejection> {
+    /// `of` is the type of a column made for it.
+    fn read_single(
+        &mut self,
+        datum: Datum,
+        name: &'l str,
+        of: PrimitiveType,
+    ) -> Result<(), Rejection> {
         let column =
             self.walker.keys[0].column_named(name).map(|index| &mut self.root.columns[index]);
         let path = Path::Name(&Path::Root, name);
         let placed = match (datum, column) {
             (Datum::Null, _) => Ok(()),
             _ if self.layout.exclusions_under(Some(name)).is_some() => Ok(()),
+            (_, Some(column)) if column.len > self.rows => Ok(()),
             (Datum::Json(json), Some(column)) => {
                 self.walker.place_json(json, column, self.rows, &path, 0)
             }
             (_, Some(column)) => self.walker.place(datum, column, self.rows, &path),
             (_, None) => {
-                self.singles.insert(
-                    name,
-                    if let Datum::Bytes(_) = datum {
-                        PrimitiveType::Binary
-                    } else {
-                        PrimitiveType::String
-                    },
-                );
+                self.singles.insert(name, of);
                 self.walker.rescue(&path, &datum.to_json())
             }
         };
@@ -212,7 +244,7 @@ impl<'l> Decoder<'l> {
     fn read_typed(
         &mut self,
         message: Message<'l, '_>,
-        column: Option<&'static str>,
+        column: Option<&'l str>,
     ) -> Result<(), Rejection> {
         let column =
             column.or((!matches!(message.shape, Shape::Record(_))).then_some(VALUE_COLUMN));
@@ -226,7 +258,14 @@ impl<'l> Decoder<'l> {
                 .unwrap_or_else(|| self.add_plan(message, column));
         }
         let outcome = match message.schema.encoding {
-            Encoding::Avro => self.fill(&mut AvroReader(message.bytes), message.bytes.len()),
+            _ if message.is_json => {
+                let decoded = elsa::FrozenVec::new();
+                ConnectReader::new(message.bytes, &decoded)
+                    .and_then(|mut reader| self.fill(&mut reader, message.bytes.len()))
+            }
+            Encoding::Avro | Encoding::Connect => {
+                self.fill(&mut AvroReader(message.bytes), message.bytes.len())
+            }
             Encoding::Protobuf(_) => {
                 let mut reader =
                     ProtobufReader::new(message.bytes, std::mem::take(&mut self.spare));
@@ -251,7 +290,7 @@ impl<'l> Decoder<'l> {
     fn add_plan(
         &mut self,
         Message { schema, shape, .. }: Message<'l, '_>,
-        column: Option<&'static str>,
+        column: Option<&'l str>,
     ) -> usize {
         let binder =
             Binder { layout: self.layout, records: &schema.records, keys: &self.walker.keys };
@@ -303,6 +342,11 @@ impl<'l> Decoder<'l> {
     /// The ids of the columns that the rows' rescued fractions belong in.
     pub fn fractions(&self) -> Vec<i32> {
         self.fractions.iter().copied().collect()
+    }
+
+    /// The id of the first column whose misfit has rejected a record.
+    pub fn essential_misfit(&self) -> Option<i32> {
+        self.walker.essential_misfit
     }
 
     /// What the table should change. Change it, and decode again until there is nothing.

@@ -1,6 +1,7 @@
 //! The parts of a record that must not be stored anywhere.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 
 use crate::fault::Scanned;
 use crate::json::scanner::Scanner;
@@ -11,6 +12,8 @@ use crate::json::scanner::Scanner;
 pub struct Exclusions {
     is_excluded: bool,
     inside: HashMap<String, Exclusions>,
+    /// Together with the paths of the node above.
+    with_parent: OnceLock<Box<Exclusions>>,
 }
 
 impl Exclusions {
@@ -42,6 +45,37 @@ impl Exclusions {
         key.split('.').try_fold(self, |node, name| {
             if node.is_excluded { Some(node) } else { node.inside.get(name) }
         })
+    }
+
+    /// Past a step that a path may name or leave out: a union's branch, or a map's key.
+    pub(crate) fn through(&self, step: &str) -> &Self {
+        let Some(named) = self.under(step).filter(|_| !self.is_excluded) else { return self };
+        if named.is_excluded {
+            return named;
+        }
+        named.with_parent.get_or_init(|| named.joined(self).into())
+    }
+
+    /// For the value of one of a map's keys. A path may also say `value`, as its column's name does.
+    pub(crate) fn in_entry(&self, key: &str) -> &Self {
+        match self.through(key) {
+            node if node.excludes("value") => node,
+            node => node.through("value"),
+        }
+    }
+
+    fn joined(&self, other: &Self) -> Self {
+        let names = self.inside.keys().chain(other.inside.keys());
+        let none = Self::default();
+        let both = |name: &String| {
+            let [left, right] = [self, other].map(|node| node.inside.get(name).unwrap_or(&none));
+            (name.clone(), left.joined(right))
+        };
+        Self {
+            is_excluded: self.is_excluded || other.is_excluded,
+            inside: names.map(both).collect(),
+            ..Self::default()
+        }
     }
 
     /// Copies one JSON value without its excluded members.

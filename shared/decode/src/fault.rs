@@ -20,6 +20,7 @@ pub(crate) enum Fault {
     TrailingBytes,
     TooManyValues,
     TooDeep,
+    MayBeExcluded,
     /// A Protobuf field comes in pieces, which must be merged first.
     Scattered,
     /// The bytes are fine so far; the walker holds the reason.
@@ -48,6 +49,9 @@ impl Fault {
             Self::TrailingBytes => "bytes are left over, so it was written with another schema",
             Self::TooManyValues => "it stands for far more values than it has bytes",
             Self::TooDeep => "it is nested too deeply",
+            Self::MayBeExcluded => {
+                "a field that its schema lacks, and that may be one that `exclude` names"
+            }
             Self::Rejected => "it was rejected",
         }
     }

@@ -11,6 +11,7 @@ mod frame;
 mod growth;
 mod json;
 mod layout;
+mod members;
 mod notation;
 mod rescue;
 mod time;
@@ -18,11 +19,12 @@ mod typed;
 mod walker;
 
 pub use datum::Datum;
-pub use decoder::{Decoder, Part, Payload, Row};
+pub use decoder::{Decoder, Part, Payload, Role, Row};
 pub use exclude::Exclusions;
 pub use frame::{Frame, SchemaId};
 pub use growth::{Inferred, NewField};
 pub use layout::{Layout, Tolerance};
+pub use members::{EmbeddedSchemas, FieldName, Member};
 pub use notation::{Notation, Pattern};
 pub use time::{MICROS_RANGE, Unit};
 pub use typed::{MAX_SCHEMA_BYTES, Message, WriterSchema};
@@ -41,6 +43,8 @@ const MAX_RESCUE_GROWTH: usize = 64;
 /// Why a record cannot be a row. Names columns and positions, never values.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Rejection {
+    #[error("in the key: {0}")]
+    InKey(Box<Rejection>),
     #[error("the value is empty")]
     Empty,
     #[error("the value is larger than {} MiB", MAX_RECORD_BYTES >> 20)]
@@ -71,7 +75,7 @@ pub enum Rejection {
     TooManyMisfits,
     #[error("the required column `{column}` has no value")]
     Missing { column: String },
-    #[error("the value at `{path}` does not fit a required or partition column")]
+    #[error("the value at `{path}` does not fit a key, required or partition column")]
     EssentialMisfit { path: String },
     #[error("the value at `{path}` fits no column, and this pipeline rescues nothing")]
     Misfit { path: String },

@@ -24,6 +24,13 @@ pub(crate) struct Walker<'l> {
     pub rejection: Option<Rejection>,
     /// The path of the first rescued value that the layout does not tolerate.
     pub intolerable: Option<String>,
+    /// Whether the part being read leaves alone the columns that `row` has a value in.
+    pub fills_gaps: bool,
+    pub row: usize,
+    /// Whether a Protobuf message's repeated fields have been merged.
+    pub is_merged: bool,
+    /// The first column whose misfit has rejected a record.
+    pub essential_misfit: Option<i32>,
     rescue_limit: usize,
     pub scratch: String,
 }
@@ -40,6 +47,10 @@ impl<'l> Walker<'l> {
             item_cells: 0,
             rejection: None,
             intolerable: None,
+            fills_gaps: false,
+            row: 0,
+            is_merged: false,
+            essential_misfit: None,
             rescue_limit: 0,
             scratch: String::new(),
         }
@@ -94,6 +105,10 @@ impl<'l> Walker<'l> {
         column: &Column,
         path: &Path,
     ) -> Scanned<()> {
+        let is_top_level = matches!(path, Path::Key(Path::Root, _) | Path::Name(Path::Root, _));
+        if self.fills_gaps && is_top_level && fit == Fit::Misfit && column.len > self.row {
+            return Ok(());
+        }
         if self.layout.tolerance != Tolerance::Nothing {
             if is_fraction && column.may_widen && matches!(column.values, Values::Long(_)) {
                 self.fractions.push(column.id);
@@ -106,6 +121,7 @@ impl<'l> Walker<'l> {
         }
         self.rescue(path, json)?;
         if column.essential {
+            self.essential_misfit.get_or_insert(column.id);
             Err(self.reject(Rejection::EssentialMisfit { path: path.to_text() }))
         } else {
             Ok(())

@@ -38,6 +38,18 @@ pub struct WriteResult {
     pub dead_letters: Option<PendingFile>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub routed: Vec<Routed>,
+    /// `Some` where the rows are changes to be applied by key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub truncates: Option<Vec<Truncate>>,
+}
+
+/// A record which says that its source table was emptied. A result has the last of each partition.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Truncate {
+    pub partition: i32,
+    pub offset: i64,
+    /// In milliseconds since the epoch.
+    pub time: Option<i64>,
 }
 
 /// Rows for another table than the main one.
@@ -198,7 +210,14 @@ impl Stored for Cursor {}
 
 impl Stored for WriteResult {
     fn format(&self) -> u32 {
-        if self.routed.is_empty() && !self.source.starts_with("redrive:") { 1 } else { 2 }
+        if self.routed.is_empty()
+            && self.truncates.is_none()
+            && !self.source.starts_with("redrive:")
+        {
+            1
+        } else {
+            2
+        }
     }
 }
 

@@ -75,6 +75,8 @@ pub enum Source {
     File(String),
     /// Dead letters, by the UUID of their table: a stream of their own too.
     Redrive(uuid::Uuid),
+    /// Changes that are applied once more, in order. Each run is a stream of its own.
+    Again(uuid::Uuid),
 }
 
 impl Source {
@@ -94,6 +96,7 @@ pub struct Batch {
     bytes: Vec<u8>,
     headers: Vec<Header>,
     extras: Vec<Extra>,
+    pub(crate) embedded_schemas: frazil_decode::EmbeddedSchemas,
     /// How many of the headers belong to a record so far.
     headers_pushed: u32,
     record_count: usize,
@@ -149,6 +152,7 @@ impl Batch {
         self.bytes.clear();
         self.headers.clear();
         self.extras.clear();
+        self.embedded_schemas = Default::default();
         (self.headers_pushed, self.record_count) = (0, 0);
     }
 

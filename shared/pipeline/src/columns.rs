@@ -31,11 +31,17 @@ pub(crate) const ERROR: &str = "error";
 pub(crate) const DECODED_KEY: &str = "_key";
 /// In files only.
 pub(crate) const STREAM_OFFSET: &str = "_kafka_redrive_offset";
+pub(crate) const CHANGE: &str = "_kafka_change";
 /// Just below the ids that Iceberg reserves, where no table's own will reach.
 pub(crate) const FIRST_HIDDEN_ID: i32 = 2_147_483_001;
 
 fn field(name: &str, of: impl Into<Type>) -> NestedFieldRef {
     NestedField::optional(0, name, of.into()).into()
+}
+
+/// What each row of an upsert's pending file does.
+pub(crate) fn change_field() -> NestedField {
+    NestedField::optional(FIRST_HIDDEN_ID + 3, CHANGE, PrimitiveType::Int.into())
 }
 
 pub(crate) fn topic_field() -> NestedFieldRef {

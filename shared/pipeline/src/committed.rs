@@ -70,6 +70,12 @@ pub(crate) struct Head {
     /// The table has properties that a release which reads only format 1 would overlook.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub needs_format_2: bool,
+    /// The last truncate, which also removes older changes that a lagging partition brings later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub truncated: Option<crate::upsert::Stamp>,
+    /// The same for a snapshot that has replaced the rows: a Kafka timestamp.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replaced_at: Option<i64>,
 }
 
 impl format::Stored for Head {

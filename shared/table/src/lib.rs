@@ -9,6 +9,7 @@ pub mod deletes;
 mod error;
 mod host;
 pub mod http;
+pub mod lookup;
 pub mod manifest;
 pub mod parquet;
 pub mod partition;

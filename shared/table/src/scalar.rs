@@ -116,6 +116,22 @@ impl Scalar {
         }
     }
 
+    /// Reads a bound, which may be from before its column was promoted. `None` for floats.
+    pub fn from_bytes(bytes: &[u8], of: &PrimitiveType) -> Option<Self> {
+        use PrimitiveType::*;
+        Some(match of {
+            Float | Double => return None,
+            Boolean => Self::Boolean(bytes != [0]),
+            String => Self::Text(str::from_utf8(bytes).ok()?.into()),
+            Decimal { .. } => Self::Decimal(decimal_from_bytes(bytes)),
+            Binary | Fixed(_) | Uuid => Self::Bytes(bytes.into()),
+            _ => Self::Long(match bytes.try_into() {
+                Ok(short) => i32::from_le_bytes(short).into(),
+                _ => i64::from_le_bytes(bytes.try_into().ok()?),
+            }),
+        })
+    }
+
     /// Iceberg's single-value serialization.
     pub fn to_bytes(&self, of: &PrimitiveType) -> Vec<u8> {
         let double = self.as_double().unwrap_or_default();

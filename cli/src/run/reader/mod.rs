@@ -3,6 +3,7 @@
 //! The ledger, not the consumer group, says where to read. The group only shares out partitions.
 
 mod positions;
+mod reapply;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -40,6 +41,7 @@ struct Assigned {
 
 pub(super) struct Reader<'a> {
     job: &'a Arc<Job>,
+    cluster: Cluster,
     topic: Arc<Topic>,
     runtime: Handle,
     /// For each partition, where this run has an end.
@@ -51,6 +53,8 @@ pub(super) struct Reader<'a> {
     /// Whether partitions have been assigned since the last revocation, be they none.
     is_assigned: bool,
     must_reposition: bool,
+    /// Whether the changes of an upsert's backfill have been applied again.
+    has_reapplied: bool,
     last_checked: Option<Instant>,
     failing_since: Option<Instant>,
 }
@@ -83,6 +87,8 @@ impl<'a> Reader<'a> {
             in_flight: None,
             is_assigned: false,
             must_reposition: false,
+            has_reapplied: false,
+            cluster: cluster.clone(),
             last_checked: None,
             failing_since: None,
         };

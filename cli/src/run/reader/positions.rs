@@ -20,8 +20,11 @@ impl Reader<'_> {
         (self.is_assigned, self.must_reposition) = (true, false);
         let control =
             self.runtime.block_on(self.job.persevere(|| self.job.pipeline.check_running()))?;
-        let taken = self.taken()?;
         let extents = self.patiently(|| self.topic.extents(&partitions))?;
+        if self.job.pipeline.config.upsert.is_some() {
+            self.reapply(&extents)?;
+        }
+        let (taken, extents) = (self.taken()?, self.patiently(|| self.topic.extents(&partitions))?);
         self.assigned.clear();
         for (number, wanted) in self.wanted(&extents, &taken)? {
             self.check_extent(number, &extents[&number], &taken, control)?;
@@ -31,7 +34,7 @@ impl Reader<'_> {
         self.topic.assign(self.assigned.iter().map(|(number, partition)| (*number, partition.next)))
     }
 
-    fn wanted(
+    pub(super) fn wanted(
         &self,
         extents: &BTreeMap<i32, Range<i64>>,
         taken: &Taken,

@@ -36,7 +36,8 @@ impl Decoder<'_> {
     /// The value as an object, without what is excluded.
     #[inline(never)]
     fn reshape(&mut self, mut scanner: Scanner, column: Option<&str>) -> Result<String, Rejection> {
-        let mut object = column.map_or(String::new(), |name| format!("{{\"{name}\":"));
+        let mut object =
+            column.map_or(String::new(), |name| format!("{{{}:", serde_json::json!(name)));
         let copied = match self.layout.exclusions_under(column) {
             Some(excluded) if excluded.is_whole() => return Ok("{}".into()),
             Some(excluded) => excluded.filter(&mut scanner, &mut object, 0),

@@ -16,6 +16,14 @@ impl<'a> Quoted<'a> {
         Self { raw, escaped: raw.contains('\\') }
     }
 
+    pub fn into_text(self) -> std::borrow::Cow<'a, str> {
+        if self.escaped {
+            unescape(self.raw, &mut String::new()).to_owned().into()
+        } else {
+            self.raw.into()
+        }
+    }
+
     #[inline]
     pub fn text<'s>(self, scratch: &'s mut String) -> &'s str
     where

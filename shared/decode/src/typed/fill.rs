@@ -8,14 +8,17 @@ use super::shape::{Leaf, Record, Shape};
 use super::{Member, Reader};
 use crate::column::{Column, Members, Repeated, Values};
 use crate::fault::{Fault, Scanned};
-use crate::json::scanner::Scanner;
 use crate::rescue::Path;
 use crate::walker::Walker;
-use crate::{Datum, Exclusions, Rejection};
+use crate::{Datum, Exclusions, MAX_RECORD_CELLS, Rejection};
 
 /// With one for each few bytes of a record, the limit on values that take no bytes.
 const FREE_VALUES: usize = 20_000;
 const VALUES_A_BYTE: usize = 200;
+
+pub(crate) fn most_values(size: usize) -> usize {
+    FREE_VALUES + (size * VALUES_A_BYTE).min(2 * size + MAX_RECORD_CELLS)
+}
 
 pub(crate) struct Filler<'w, 'l> {
     walker: &'w mut Walker<'l>,
@@ -34,12 +37,7 @@ pub(crate) struct At<'p> {
 
 impl<'w, 'l> Filler<'w, 'l> {
     pub fn new(walker: &'w mut Walker<'l>, records: &'w [Record], size: usize) -> Self {
-        Self {
-            walker,
-            records,
-            scratch: String::new(),
-            values_left: FREE_VALUES + size * VALUES_A_BYTE,
-        }
+        Self { walker, records, scratch: String::new(), values_left: most_values(size) }
     }
 
     #[inline(never)]
@@ -100,7 +98,10 @@ impl<'w, 'l> Filler<'w, 'l> {
         at: At,
     ) -> Scanned<()> {
         let excluded = match slot {
-            Slot::Dropped => return self.renderer(None).value(reader, shape, at.depth),
+            Slot::Dropped => return self.renderer(None).skip(reader, shape, at.depth),
+            Slot::Column(..) if self.walker.fills_gaps => {
+                return self.renderer(None).skip(reader, shape, at.depth);
+            }
             Slot::Unplaced(excluded) => *excluded,
             // A second field for one column, its name differing only in case.
             Slot::Column(..) if self.walker.has_exclusions() => {
@@ -170,9 +171,10 @@ impl<'w, 'l> Filler<'w, 'l> {
             (Shape::List(element), Target::Items(target), Values::List(list)) => {
                 self.list(reader, element, target, list, at)?
             }
-            (Shape::Map(key, value), Target::Items(target), Values::Map(map)) => {
-                self.map(reader, (key, value), target, map, at)?
+            (Shape::Map(key, value), Target::Entries(target, excluded), Values::Map(map)) => {
+                self.map(reader, (key, value), (target, *excluded), map, at)?
             }
+            (_, Target::Skipped, _) => return self.renderer(None).skip(reader, shape, at.depth),
             (_, Target::JsonText(excluded), Values::String(strings)) => {
                 strings.push(self.render(reader, shape, *excluded, at.depth)?.as_bytes())
             }
@@ -228,11 +230,11 @@ impl<'w, 'l> Filler<'w, 'l> {
         Ok(())
     }
 
-    fn map<'r>(
+    fn map<'r, R: Reader<'r>>(
         &mut self,
-        reader: &mut impl Reader<'r>,
+        reader: &mut R,
         (key, value): (&Leaf, &Shape),
-        target: &Target,
+        (target, excluded): (&Target, Option<&Exclusions>),
         map: &mut Repeated,
         at: At,
     ) -> Scanned<()> {
@@ -244,9 +246,13 @@ impl<'w, 'l> Filler<'w, 'l> {
                 std::borrow::Cow::from(key.to_text())
             };
             let at = At { slot, path: &Path::Name(at.path, &name), depth: at.depth + 1 };
-            if map.add_key(slot, &mut hashes, &name) {
+            if excluded.is_some_and(|node| node.excludes(&name)) {
+                self.renderer(None).skip(reader, value, at.depth)
+            } else if map.add_key(slot, &mut hashes, &name) {
                 slot += 1;
                 self.item(reader, value, target, map, at)
+            } else if R::MERGES_REPEATS && !self.walker.is_merged {
+                Err(Fault::Scattered)
             } else {
                 let json = self.render(reader, value, None, at.depth)?;
                 self.walker.rescue(at.path, &json)
@@ -273,9 +279,6 @@ impl<'w, 'l> Filler<'w, 'l> {
         depth: usize,
     ) -> Scanned<String> {
         let mut json = String::new();
-        self.renderer(Some(&mut json)).value(reader, shape, depth)?;
-        let Some(excluded) = excluded else { return Ok(json) };
-        let mut kept = String::new();
-        excluded.filter(&mut Scanner::new(&json), &mut kept, 0).map(|()| kept)
+        self.renderer(Some(&mut json)).value(reader, shape, excluded, depth).map(|()| json)
     }
 }

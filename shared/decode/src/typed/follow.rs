@@ -6,7 +6,6 @@ use iceberg::spec::{
     ListType, MapType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type,
 };
 
-use super::plan::in_branch;
 use super::shape::{Record, Shape};
 use crate::growth::{Growth, MAX_DEPTH};
 use crate::{Exclusions, NewField};
@@ -51,7 +50,7 @@ impl<'a, 'g> Follower<'a, 'g> {
                     name,
                     shape,
                     is_optional: true,
-                    excluded: in_branch(excluded, name),
+                    excluded: excluded.map(|node| node.through(name)),
                 })
                 .collect(),
             _ => Vec::new(),
@@ -131,6 +130,21 @@ impl<'a, 'g> Follower<'a, 'g> {
                     }
                     .into(),
                 );
+            }
+            // Iceberg has no way from int to double, but the committer has one from long.
+            (Shape::Leaf(leaf), Type::Primitive(PrimitiveType::Int))
+                if may_change
+                    && !is_key
+                    && matches!(
+                        leaf.column_type(),
+                        PrimitiveType::Float | PrimitiveType::Double
+                    ) =>
+            {
+                let long = NestedField {
+                    field_type: Box::new(PrimitiveType::Long.into()),
+                    ..column.clone()
+                };
+                self.growth.inferred.changed.push(long.into());
             }
             (shape @ Shape::Union(branches), Type::Struct(inner))
                 if !branches.iter().any(|(name, _)| {

@@ -2,11 +2,12 @@
 //! columns, rescuing values and growing the table are the same for all.
 
 pub(crate) mod avro;
+pub(crate) mod connect;
 pub(crate) mod fill;
 pub(crate) mod follow;
 pub(crate) mod plan;
 pub(crate) mod protobuf;
-mod render;
+pub(crate) mod render;
 pub(crate) mod shape;
 
 use self::shape::{Leaf, Record, Shape};
@@ -27,6 +28,8 @@ pub struct WriterSchema {
 pub(crate) enum Encoding {
     Avro,
     Protobuf(protobuf::Messages),
+    /// Kafka Connect's JSON.
+    Connect,
 }
 
 /// One record's bytes, and the part of a schema that describes them.
@@ -35,6 +38,8 @@ pub struct Message<'s, 'a> {
     pub(crate) schema: &'s WriterSchema,
     pub(crate) shape: &'s Shape,
     pub(crate) bytes: &'a [u8],
+    /// Whatever the schema's own encoding, as in the headers that Connect writes.
+    pub(crate) is_json: bool,
 }
 
 impl WriterSchema {
@@ -51,13 +56,24 @@ impl WriterSchema {
             }
             _ => (&self.root, bytes),
         };
-        Ok(Message { schema: self, shape, bytes })
+        Ok(Message {
+            schema: self,
+            shape,
+            bytes,
+            is_json: matches!(self.encoding, Encoding::Connect),
+        })
+    }
+
+    /// Confluent's serializers write such a value as it is, without Avro's length.
+    pub fn is_plain_bytes(&self) -> bool {
+        matches!((&self.encoding, &self.root), (Encoding::Avro, Shape::Leaf(leaf)) if *leaf == shape::Wire::Bytes.into())
     }
 
     pub(crate) fn format_name(&self) -> &'static str {
         match self.encoding {
             Encoding::Avro => "Avro",
             Encoding::Protobuf(_) => "Protobuf",
+            Encoding::Connect => "JSON",
         }
     }
 }
@@ -71,6 +87,9 @@ pub(crate) enum Member<'a> {
 
 /// Steps through one record. Each call reads the value that comes next, which has that shape.
 pub(crate) trait Reader<'a>: Sized {
+    /// Whether a map's key may come again, to replace its value.
+    const MERGES_REPEATS: bool = false;
+
     fn leaf<'d>(&mut self, leaf: &'d Leaf, scratch: &'d mut String) -> Scanned<Datum<'d>>
     where
         'a: 'd;

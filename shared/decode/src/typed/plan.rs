@@ -17,8 +17,11 @@ pub(crate) enum Target<'l> {
     Scalar,
     /// A slot for each field of a record, or for each branch of a union.
     Members(Vec<Slot<'l>>),
-    /// For a list's elements or a map's values.
     Items(Box<Target<'l>>),
+    /// For a map's values, but for those of the excluded keys.
+    Entries(Box<Target<'l>>, Option<&'l Exclusions>),
+    /// An excluded branch.
+    Skipped,
     /// A union whose branches all go to the column itself.
     Branches(Vec<Target<'l>>),
     /// As its JSON text, into a string column.
@@ -83,12 +86,18 @@ impl<'l> Binder<'_, 'l> {
                 if is_choice && self.has_any(branches, members) =>
             {
                 let slot = |(name, branch): &(String, Shape)| {
-                    self.slot(name, branch, members, in_branch(excluded, name))
+                    self.slot(name, branch, members, excluded.map(|node| node.through(name)))
                 };
                 Target::Members(branches.iter().map(slot).collect())
             }
             (Shape::Union(branches), _) => Target::Branches(
-                branches.iter().map(|(_, branch)| self.target(branch, column, excluded)).collect(),
+                branches
+                    .iter()
+                    .map(|(name, branch)| match excluded.map(|node| node.through(name)) {
+                        Some(node) if node.is_whole() => Target::Skipped,
+                        node => self.target(branch, column, node),
+                    })
+                    .collect(),
             ),
             (Shape::Null, _) => Target::Scalar,
             (Shape::Leaf(leaf), _) if !leaf.is_json() => Target::Scalar,
@@ -98,8 +107,11 @@ impl<'l> Binder<'_, 'l> {
             (Shape::List(element), Values::List(list)) => {
                 Target::Items(self.target(element, &list.columns[0], excluded).into())
             }
-            (Shape::Map(_, value), Values::Map(map)) if excluded.is_none() => {
-                Target::Items(self.target(value, &map.columns[1], None).into())
+            (Shape::Map(_, value), Values::Map(map))
+                if excluded.is_none()
+                    || matches!(value.without_null(), Shape::Leaf(leaf) if !leaf.is_json()) =>
+            {
+                Target::Entries(self.target(value, &map.columns[1], None).into(), excluded)
             }
             (_, Values::String(_)) => Target::JsonText(excluded),
             _ => Target::ViaJson(excluded),
@@ -110,12 +122,4 @@ impl<'l> Binder<'_, 'l> {
     fn has_any(&self, branches: &[(String, Shape)], members: &Members) -> bool {
         branches.iter().any(|(name, _)| self.keys[members.ordinal].column_named(name).is_some())
     }
-}
-
-/// A path may name the branch, as the table's columns do, or not, as the record does.
-pub(super) fn in_branch<'l>(
-    excluded: Option<&'l Exclusions>,
-    name: &str,
-) -> Option<&'l Exclusions> {
-    excluded.map(|node| node.under(name).unwrap_or(node))
 }

@@ -38,6 +38,8 @@ pub(crate) struct Record {
 pub(crate) struct Field {
     pub name: String,
     pub shape: Shape,
+    /// Whether it has a default or cannot be null, and so has a value in rows older than itself.
+    pub is_always_set: bool,
     /// The rest is Protobuf's.
     pub number: u32,
     /// Whether leaving it out means null, and not the default.
@@ -46,9 +48,26 @@ pub(crate) struct Field {
     pub group: usize,
 }
 
+impl Record {
+    /// Fields nearly always come in their order.
+    pub fn find(&self, name: &str, expected: usize) -> Option<usize> {
+        match self.fields.get(expected) {
+            Some(field) if field.name == name => Some(expected),
+            _ => self.fields.iter().position(|field| field.name == name),
+        }
+    }
+}
+
 impl Field {
     pub fn new(name: &str, shape: Shape) -> Self {
-        Self { name: name.into(), shape, number: 0, has_presence: false, group: 0 }
+        Self {
+            name: name.into(),
+            shape,
+            is_always_set: false,
+            number: 0,
+            has_presence: false,
+            group: 0,
+        }
     }
 }
 

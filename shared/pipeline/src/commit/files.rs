@@ -87,7 +87,11 @@ pub(super) struct Prepared {
 impl Prepared {
     pub async fn make(lake: &Lake, table: &Table, selection: &Selection) -> Result<Self> {
         let started = lake.host.now();
-        let files = data_files(lake, table, &selection.rows()).await?;
+        let files = if selection.has_changes() {
+            Vec::new()
+        } else {
+            data_files(lake, table, &selection.rows()).await?
+        };
 
         let dead_letters: Vec<_> = selection
             .taken

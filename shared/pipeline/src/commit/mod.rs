@@ -12,7 +12,7 @@ mod watch;
 
 use frazil_ledger::{Cause, WriteResult, format};
 use frazil_table::Table;
-use frazil_table::manifest::Manifests;
+use frazil_table::manifest::{Content, Manifests};
 use frazil_table::snapshot::NewSnapshot;
 use iceberg::spec::Operation;
 use serde::Serialize;
@@ -22,10 +22,12 @@ pub(crate) use self::files::{Arrival, runs};
 pub(crate) use self::outbox::by_names;
 pub(crate) use self::owed::Owed;
 use self::select::Selection;
+pub(crate) use self::select::Taken;
 pub(crate) use self::select::is_covered;
 pub use self::vitals::Vitals;
 use crate::committed::{Committed, OwedList, outbox_key};
 use crate::deadline::{Retries, check_not_stale, out_of_time, require_committed};
+use crate::upsert::Upserts;
 use crate::{Deadline, Error, Pipeline, Remedy, Result, watermark};
 
 /// The most results in one snapshot.
@@ -157,8 +159,8 @@ impl Committer<'_> {
         let pipeline = self.pipeline;
         table.check_writable()?;
         self.last_round_results = selection.taken.len();
-        let prepared = Prepared::make(&pipeline.lake, &table, &selection).await?;
-        self.publish(table, committed, &selection, &prepared).await?;
+        let mut prepared = Prepared::make(&pipeline.lake, &table, &selection).await?;
+        self.publish(table, committed, &selection, &mut prepared).await?;
         self.count(&selection, &prepared);
         self.vitals.see_streams(&pipeline.config, &committed.with(&selection.streams));
         let results: Vec<_> = selection.taken.into_iter().map(|taken| taken.result).collect();
@@ -171,20 +173,33 @@ impl Committer<'_> {
         Ok(())
     }
 
-    /// Tries again with the same files for as long as only other engines' commits get between.
+    /// Tries again with the same files, or changes, for as long as only others' commits get between.
     async fn publish(
         &mut self,
         mut table: Table,
         committed: &Committed,
         selection: &Selection,
-        prepared: &Prepared,
+        prepared: &mut Prepared,
     ) -> Result<()> {
         let (pipeline, lake) = (self.pipeline, &self.pipeline.lake);
         let mut retries = Retries::new(&*lake.host);
+        let mut upserts = match selection.has_changes() {
+            true => {
+                Upserts::read(
+                    pipeline,
+                    &table,
+                    &committed.head.clone().unwrap_or_default(),
+                    &selection.taken,
+                )
+                .await?
+            }
+            false => None,
+        };
         loop {
             let mut snapshot = NewSnapshot::new(lake, Operation::Append);
             let mut head = committed.next_head(&table, &snapshot, pipeline.now());
-            head.needs_format_2 |= prepared.owed.is_some();
+            head.needs_format_2 |= prepared.owed.is_some() || selection.has_changes();
+            head.truncated = upserts.as_ref().and_then(Upserts::last_truncate).or(head.truncated);
             snapshot.properties = Committed::properties(&head, &selection.streams);
             let watermark = pipeline.record_watermark(
                 &committed.with(&selection.streams),
@@ -201,7 +216,18 @@ impl Committer<'_> {
                     OwedList { path: path.clone() }.property(head.sequence_number)
                 }),
             );
-            snapshot.added = prepared.files.clone();
+            match &mut upserts {
+                Some(upserts) => {
+                    upserts.apply(pipeline, &table, &self.manifests, &mut snapshot).await?;
+                    prepared.files = snapshot
+                        .added
+                        .iter()
+                        .filter(|file| file.content == Content::Data)
+                        .cloned()
+                        .collect();
+                }
+                None => snapshot.added = prepared.files.clone(),
+            }
             check_not_stale(&*lake.host, prepared.started)?;
             let outcome = snapshot.commit(lake, &table, &self.manifests).await?;
             let Err(failure) = require_committed(outcome) else {
@@ -213,6 +239,7 @@ impl Committer<'_> {
             match newer {
                 Some(newer)
                     if Committed::read(&newer)? == *committed
+                        && (upserts.is_none() || newer.schema() == table.schema())
                         && !committed.is_rolled_back(&newer, self.saw_rollback) =>
                 {
                     table = newer

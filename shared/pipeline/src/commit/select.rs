@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use frazil_ledger::{PendingFile, Progress, Reached, Spans, StreamId, WriteResult};
+use frazil_ledger::{PendingFile, Progress, Reached, Spans, StreamId, Truncate, WriteResult};
 use frazil_table::Table;
 
 use super::files::Arrival;
@@ -29,13 +29,30 @@ pub(super) struct Selection {
     pub streams: BTreeMap<StreamId, Progress>,
 }
 
-pub(super) struct Taken {
+pub(crate) struct Taken {
     pub result: WriteResult,
     leave_out: BTreeMap<i32, Spans>,
     too_old: bool,
+    /// By partition, the end of the offsets that came before it.
+    ends: BTreeMap<i32, i64>,
 }
 
 impl Taken {
+    /// Those that the table has not had.
+    pub fn truncates(&self) -> impl Iterator<Item = &Truncate> {
+        let is_new = |truncate: &&Truncate| {
+            !self
+                .leave_out
+                .get(&truncate.partition)
+                .is_some_and(|spans| spans.contains(truncate.offset))
+        };
+        self.result.truncates.iter().flatten().filter(is_new)
+    }
+
+    pub fn is_overtaken(&self, (partition, offset): (i32, i64)) -> bool {
+        self.ends.get(&partition).is_some_and(|end| offset < *end)
+    }
+
     /// For some of the result's files.
     pub fn arrivals<'a>(&'a self, files: &'a [PendingFile]) -> impl Iterator<Item = Arrival> {
         files.iter().map(|file| Arrival {
@@ -69,7 +86,13 @@ impl Selection {
             } else if !selection.follows(&result, committed) {
                 selection.blocked.push(result.id);
             } else {
+                let end = |claim| selection.progress(&result.stream(claim), committed)?.spans.end();
                 let taken = Taken {
+                    ends: result
+                        .claims
+                        .iter()
+                        .filter_map(|claim| Some((claim.partition, end(claim)?)))
+                        .collect(),
                     leave_out: selection.absorb(&result, committed),
                     too_old: now - result.sequence > COPY_AFTER_MS,
                     result,
@@ -87,10 +110,17 @@ impl Selection {
         Ok(selection)
     }
 
+    pub fn has_changes(&self) -> bool {
+        self.taken.iter().any(|taken| taken.result.truncates.is_some())
+    }
+
+    fn progress<'a>(&'a self, stream: &StreamId, committed: &'a Committed) -> Option<&'a Progress> {
+        self.streams.get(stream).or(committed.streams.get(stream))
+    }
+
     fn follows(&self, result: &WriteResult, committed: &Committed) -> bool {
         result.claims.iter().all(|claim| {
-            let stream = result.stream(claim);
-            let progress = self.streams.get(&stream).or(committed.streams.get(&stream));
+            let progress = self.progress(&result.stream(claim), committed);
             claim
                 .after
                 .is_none_or(|after| progress.is_some_and(|progress| progress.spans.contains(after)))

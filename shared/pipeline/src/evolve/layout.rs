@@ -10,6 +10,8 @@ use frazil_table::schema::path_to;
 use iceberg::TableUpdate;
 use iceberg::spec::{NullOrder, SortDirection, SortField, Transform};
 
+use itertools::Itertools;
+
 use crate::{Error, Result};
 
 /// The order last applied. While the config still says the same, another engine may change it.
@@ -19,6 +21,7 @@ const SORT_BY: &str = "frazil.sort-by";
 pub(crate) fn layout_updates(
     config: &Maintenance,
     retain_by: &str,
+    by_key: bool,
     table: &Table,
 ) -> Result<Vec<TableUpdate>> {
     let mut properties = HashMap::new();
@@ -35,9 +38,20 @@ pub(crate) fn layout_updates(
         );
     }
     let mut updates = Vec::new();
+    // In the order of its key, a file's bounds rule out most lookups.
+    let key = table
+        .schema()
+        .identifier_field_ids()
+        .sorted()
+        .filter_map(|id| table.schema().name_by_field_id(id));
+    let is_unordered =
+        table.metadata.default_sort_order().is_unsorted() || table.property(SORT_BY).is_some();
+    let key = Some(key.map(String::from).collect_vec())
+        .filter(|key| by_key && is_unordered && !key.is_empty());
     let wanted = config
         .sort_by
         .as_ref()
+        .or(key.as_ref())
         .filter(|names| table.property(SORT_BY) != Some(&format!("{names:?}")));
     if let Some(names) = wanted {
         let columns = names

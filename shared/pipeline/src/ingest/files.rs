@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Int64Array, RecordBatch, UInt32Array};
+use arrow_array::{ArrayRef, Int32Array, Int64Array, RecordBatch, UInt32Array};
 use arrow_select::take::take_record_batch;
 use frazil_ledger::{PendingFile, Routed};
 use frazil_table::parquet::FileFormat;
@@ -105,6 +105,15 @@ async fn write_rows(
     most: usize,
 ) -> Result<Vec<PendingFile>> {
     let (format, all) = traceable(input, &sink.writer.format, rows.rows.clone(), &rows.accepted)?;
+    let is_staged = input.config.upsert.is_some();
+    let (format, all) = match is_staged {
+        true => {
+            let kinds =
+                Int32Array::from_iter_values(rows.changes.kinds.iter().map(|kind| *kind as i32));
+            with_column(&format, &all, columns::change_field(), Arc::new(kinds))?
+        }
+        false => (format, all),
+    };
     let write = async |(partition, part): (Option<Partition>, RecordBatch)| {
         let placement = partition.map(|partition| (sink.table.spec().spec_id(), partition));
         let file = write_pending(lake, &sink.table, &format, &part, placement).await?;
@@ -114,7 +123,7 @@ async fn write_rows(
             ..file
         })
     };
-    try_join_all(split(sink, &all, most)?.into_iter().map(write)).await
+    try_join_all(split(sink, &all, if is_staged { 0 } else { most })?.into_iter().map(write)).await
 }
 
 /// A redriven row shows the position that it had in Kafka, so its place in its own stream, by
@@ -128,16 +137,27 @@ fn traceable(
     if !matches!(input.batch.source, Source::Redrive(_)) {
         return Ok((format.clone(), rows));
     }
-    let format = format.with_field(NestedField::optional(
+    let field = NestedField::optional(
         columns::FIRST_HIDDEN_ID + 2,
         columns::STREAM_OFFSET,
         PrimitiveType::Long.into(),
-    ))?;
-    let mut arrays = rows.columns().to_vec();
-    arrays.push(Arc::new(Int64Array::from_iter_values(
-        records.iter().map(|(_, record)| record.offset),
-    )));
-    let rows = RecordBatch::try_new(format.arrow.clone(), arrays)?;
+    );
+    with_column(
+        format,
+        &rows,
+        field,
+        Arc::new(Int64Array::from_iter_values(records.iter().map(|(_, record)| record.offset))),
+    )
+}
+
+fn with_column(
+    format: &FileFormat,
+    rows: &RecordBatch,
+    field: NestedField,
+    values: ArrayRef,
+) -> Result<(FileFormat, RecordBatch)> {
+    let format = format.with_field(field)?;
+    let rows = RecordBatch::try_new(format.arrow.clone(), [rows.columns(), &[values]].concat())?;
     Ok((format, rows))
 }
 

@@ -1,10 +1,12 @@
 //! Records with all that it takes to hand their keys and values to a decoder.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use frazil_config::{Codec, Conversion, Format, Pipeline};
-use frazil_decode::{Datum, Decoder, Frame, Part, Payload, Rejection, Row, SchemaId, WriterSchema};
+use frazil_decode::{
+    Datum, Decoder, Frame, Part, Payload, Rejection, Role, Row, SchemaId, WriterSchema,
+};
 
 use crate::batch::{Batch, Record, Slice};
 use crate::columns::DECODED_KEY;
@@ -18,10 +20,12 @@ pub struct Input<'a> {
     pub schemas: &'a Schemas,
     /// Each with its partition, in order.
     pub records: Vec<(i32, &'a Record)>,
+    /// By partition, the end of what had been taken before.
+    pub taken_below: &'a BTreeMap<i32, i64>,
 }
 
 /// A key or a value, without its header.
-struct Opened<'a> {
+pub(super) struct Opened<'a> {
     format: Format,
     bytes: Cow<'a, [u8]>,
     schema: Option<&'a WriterSchema>,
@@ -43,7 +47,14 @@ impl<'a> Input<'a> {
             .partitions
             .iter()
             .flat_map(|(partition, of)| of.records.iter().map(|record| (*partition, record)));
-        Self { config, batch, generation: 0, schemas, records: records.collect() }
+        Self {
+            config,
+            batch,
+            generation: 0,
+            schemas,
+            records: records.collect(),
+            taken_below: const { &BTreeMap::new() },
+        }
     }
 
     pub(crate) fn with(&self, records: Vec<(i32, &'a Record)>) -> Self {
@@ -84,17 +95,44 @@ impl<'a> Input<'a> {
             if std::mem::replace(&mut last, id) != id {
                 ids.extend(id);
             }
-            count += 1;
+            count += usize::from(!part.codec.is_by_header());
         }
         (ids, count)
     }
 
+    fn format_by_header(&self, part: Encoded<'a>) -> Result<Format, String> {
+        let registered = self.frame(part).and_then(|frame| self.schemas.get(&frame.id));
+        let is_json = |bytes: &[u8]| matches!(bytes.trim_ascii_start(), [b'{' | b'"', ..]);
+        match registered.map(|schema| &**schema) {
+            Some(Ok((format, _))) => Ok(*format),
+            // JSON Schema's header.
+            Some(Err(_))
+                if self
+                    .frame(part)
+                    .and_then(|frame| frame.body().ok())
+                    .is_some_and(|body| body.starts_with(b"{\"")) =>
+            {
+                Ok(Format::Json)
+            }
+            Some(Err(why)) => Err(why.clone()),
+            None if part.codec.format == Format::Debezium || is_json(part.bytes) => {
+                Ok(Format::Json)
+            }
+            None => Ok(if str::from_utf8(part.bytes).is_ok() { Format::Text } else { Format::Raw }),
+        }
+    }
+
     #[inline]
     fn open(&self, part: Encoded<'a>) -> Result<Opened<'a>, String> {
-        let format = if part.codec.format.has_schema() && self.was_converted(part) {
-            Format::Json
-        } else {
-            part.codec.format
+        let format = match part.codec.format {
+            format
+                if (format.has_schema() || part.codec.is_by_header())
+                    && self.was_converted(part) =>
+            {
+                Format::Json
+            }
+            _ if part.codec.is_by_header() => self.format_by_header(part)?,
+            format => format,
         };
         let frame = match format {
             // No JSON begins as a header does.
@@ -126,6 +164,18 @@ impl<'a> Input<'a> {
         Ok(Opened { format, bytes, schema, framed_by: frame.map(|frame| frame.id) })
     }
 
+    #[inline]
+    pub(super) fn key(&self, record: &Record) -> Result<Option<Opened<'a>>, String> {
+        let [key, _] = self.encoded(record);
+        key.map(|key| self.open(key).map_err(|why| format!("in the key: {why}"))).transpose()
+    }
+
+    #[inline]
+    pub(super) fn value(&self, record: &Record) -> Result<Option<Opened<'a>>, String> {
+        let [_, value] = self.encoded(record);
+        value.map(|value| self.open(value)).transpose()
+    }
+
     /// A tombstone gives a row of nulls, but for its key.
     #[inline]
     pub(crate) fn push<'d>(
@@ -133,21 +183,19 @@ impl<'a> Input<'a> {
         decoder: &'d mut Decoder<'a>,
         record: &Record,
     ) -> Result<Row<'d>, String> {
-        let [key, value] = self.encoded(record);
-        let in_key = |why: String| format!("in the key: {why}");
-        let (key, value) = (
-            key.map(|key| self.open(key).map_err(in_key)).transpose()?,
-            value.map(|value| self.open(value)).transpose()?,
-        );
-        let pushed = match (&key, &value) {
-            (None, Some(value)) => value.part(None).and_then(|value| decoder.push(&[value])),
-            _ => {
-                let key = key
-                    .as_ref()
-                    .map(|key| key.part(Some(DECODED_KEY)).map_err(|why| in_key(why.to_string())))
-                    .transpose()?;
-                let value = value.as_ref().map(|value| value.part(None)).transpose();
-                value.and_then(|value| decoder.push(&Vec::from_iter(key.into_iter().chain(value))))
+        let (key, value) = (self.key(record)?, self.value(record)?);
+        let value = value.as_ref().map(|value| {
+            value.payload().map(|payload| Part { payload, column: None, role: Role::Value })
+        });
+        let pushed = match (&key, value) {
+            (None, Some(value)) => value.and_then(|value| decoder.push(&[value])),
+            (_, value) => {
+                let key = key.as_ref().map(|key| {
+                    let payload = key.payload().map_err(|why| Rejection::InKey(why.into()))?;
+                    Ok(Part { payload, column: Some(DECODED_KEY), role: Role::Key })
+                });
+                let parts: Result<Vec<_>, _> = key.into_iter().chain(value).collect();
+                parts.and_then(|parts| decoder.push(&parts))
             }
         };
         pushed.map_err(|rejection| rejection.to_string())
@@ -156,15 +204,15 @@ impl<'a> Input<'a> {
 
 impl<'a> Opened<'a> {
     #[inline]
-    fn part(&self, column: Option<&'static str>) -> Result<Part<'a, '_>, Rejection> {
-        let payload = match (self.format, self.schema) {
+    pub fn payload(&self) -> Result<Payload<'a, '_>, Rejection> {
+        let is_confluents = matches!(self.framed_by, Some(SchemaId::Confluent(_)));
+        Ok(match (self.format, self.schema) {
             (Format::Json, _) => Payload::Json(&self.bytes),
-            (_, Some(schema)) => Payload::Typed(schema.message(&self.bytes, self.framed_by)?),
-            (Format::Text, _) => Payload::Single(
-                str::from_utf8(&self.bytes).map_or(Datum::Bytes(&self.bytes), Datum::Text),
-            ),
+            (_, Some(schema)) if !(is_confluents && schema.is_plain_bytes()) => {
+                Payload::Typed(schema.message(&self.bytes, self.framed_by)?)
+            }
+            (Format::Text, _) => Payload::Text(&self.bytes),
             _ => Payload::Single(Datum::Bytes(&self.bytes)),
-        };
-        Ok(Part { payload, column })
+        })
     }
 }

@@ -66,7 +66,10 @@ pub(super) fn layout(
         schema: schema.clone(),
         fields,
         arrow_fields: arrow_fields.into(),
-        essential_ids: spec_fields.map(|field| field.source_id).collect(),
+        essential_ids: match config.misfits {
+            Misfits::Stop => schema.field_id_to_fields().keys().copied().collect(),
+            _ => spec_fields.map(|field| field.source_id).collect(),
+        },
         declared_ids,
         widenable_ids: widenable,
         notations,
@@ -83,7 +86,7 @@ pub(super) fn layout(
         tolerance: match config.misfits {
             _ if !has_rescued => Tolerance::Nothing,
             Misfits::DeadLetter => Tolerance::FineDigits,
-            Misfits::Rescue => Tolerance::All,
+            Misfits::Rescue | Misfits::Stop => Tolerance::All,
         },
     })
 }

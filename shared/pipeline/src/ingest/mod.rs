@@ -4,10 +4,12 @@
 //! so no two results of one ledger hold the same offset. Files that lose are never referenced.
 
 mod awaited;
+mod changes;
 mod claim;
 mod dead_letters;
 mod files;
 mod input;
+mod keyed;
 mod layout;
 mod preview;
 mod route;
@@ -19,7 +21,9 @@ mod target;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use frazil_ledger::{Cause, Control, MAX_STREAMS, Progress, Reading, Stop, Versioned, WriteResult};
+use frazil_ledger::{
+    Cause, Control, MAX_STREAMS, Progress, Reading, Spans, Stop, Versioned, WriteResult,
+};
 use frazil_table::catalog::Outcome;
 use serde::Serialize;
 
@@ -141,12 +145,39 @@ impl Invocation<'_> {
             generation,
             schemas: &Default::default(),
             records,
+            taken_below: &streams
+                .iter()
+                .filter(|_| self.batch.source.is_topic())
+                .filter_map(|stream| {
+                    Some((stream.id.partition, stream.cursor.progress.spans.end()?))
+                })
+                .collect(),
         };
         let schemas = pipeline.schemas_for(&input, Some(&target.main().table)).await?;
         let input = Input { schemas: &schemas, ..input };
         let blank = input.with(Vec::new());
-        let (decoded, stopped_at) =
+        let (mut decoded, stopped_at) =
             pipeline.decode(&target, input).await.inspect_err(|_| pipeline.forget_target())?;
+        let main_rows = &mut decoded[0].1;
+        if let Source::Again(_) = self.batch.source {
+            let holes: BTreeMap<_, _> = target
+                .committed
+                .partitions(&self.batch.topic)
+                .map(|(partition, progress)| {
+                    (
+                        partition,
+                        Spans::from(0..progress.spans.end().unwrap_or(0)).without(&progress.spans),
+                    )
+                })
+                .collect();
+            // The others are dead letters already, or will be.
+            main_rows.rejected.retain(|((partition, record), _)| {
+                holes.get(partition).is_some_and(|holes| holes.contains(record.offset))
+            });
+            main_rows.counts.dead_letters = main_rows.rejected.len() as u64;
+        }
+        let truncates =
+            pipeline.config.upsert.as_ref().map(|_| main_rows.changes.truncates.clone());
         let Written { rows, routed, dead_letters, counts } =
             files::write(&pipeline.lake, &blank, &decoded).await?;
 
@@ -167,6 +198,7 @@ impl Invocation<'_> {
             rows,
             routed,
             dead_letters,
+            truncates,
         };
         check_not_stale(&*pipeline.lake.host, started)?;
         require_committed(Outcome::of(pipeline.ledger.register(&result, &changes).await)?)?;

@@ -3,16 +3,19 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow_array::builder::StringBuilder;
+use arrow_array::builder::{ArrayBuilder, StringBuilder};
 use arrow_array::{ArrayRef, RecordBatch};
-use frazil_decode::{Decoder, Inferred, Layout};
+use frazil_decode::{Decoder, Inferred, Layout, Part, Rejection, Row};
 use frazil_table::Table;
 use frazil_table::parquet::FileFormat;
 use iceberg::spec::{NestedField, PrimitiveType, SchemaRef};
 
+use super::changes::{ChangeReader, Changes, Rules};
 use super::{Ingested, Input};
 use crate::batch::Record;
 use crate::columns;
+use crate::mirror::SourceTable;
+use crate::retype::Retypes;
 use crate::{Result, evolve};
 
 /// Decoding pauses after this many cells or rescued bytes, and goes on in a further result.
@@ -23,8 +26,46 @@ const MAX_RESCUED_BYTES: usize = 32 << 20;
 pub struct RowWriter {
     pub format: FileFormat,
     pub(crate) layout: Layout,
+    /// For a pipeline that takes changes.
+    rules: Option<Rules>,
     has_rescued: bool,
     has_tombstone: bool,
+}
+
+/// The rows so far.
+pub(super) struct Collected<'l> {
+    decoder: Decoder<'l>,
+    rescued: RescuedRows,
+}
+
+struct RescuedRows {
+    texts: StringBuilder,
+    has_column: bool,
+    /// Whether any has a misfit, since this was last cleared.
+    has_misfit: bool,
+}
+
+impl<'l> Collected<'l> {
+    pub fn push(
+        &mut self,
+        parts: &[Part<'l, '_>],
+        record: &Record,
+    ) -> std::result::Result<(), Rejection> {
+        self.decoder.push(parts).map(|row| self.rescued.add(row, record))
+    }
+}
+
+impl RescuedRows {
+    #[inline]
+    fn add(&mut self, row: Row, record: &Record) {
+        let Some(millis) = columns::odd_timestamp(record).filter(|_| self.has_column) else {
+            self.has_misfit |= row.has_misfit;
+            return self.texts.append_option(row.rescued);
+        };
+        let rest = row.rescued.map_or("}".into(), |object| format!(",{}", &object[1..]));
+        self.texts.append_value(format!("{{\"#kafka_timestamp\":{millis}{rest}"));
+        self.has_misfit = true;
+    }
 }
 
 pub struct Rows<'a> {
@@ -39,6 +80,9 @@ pub struct Rows<'a> {
     /// The partition and offset of the first record left for later.
     pub stopped_at: Option<(i32, i64)>,
     pub counts: Ingested,
+    /// The id of the first column whose misfit has rejected a record.
+    pub(crate) essential_misfit: Option<i32>,
+    pub(crate) changes: Changes,
 }
 
 impl RowWriter {
@@ -54,7 +98,20 @@ impl RowWriter {
             table.map_or(&no_properties, |table| table.metadata.properties()),
         )?;
         let has = |name| schema.field_by_name_case_insensitive(name).is_some();
+        let rules = || -> Result<_> {
+            Ok(Rules {
+                key: Rules::key_of(schema),
+                source: table.map(SourceTable::of).transpose()?.unwrap_or_default(),
+                defaults: table
+                    .map(Retypes::of)
+                    .transpose()?
+                    .map(|retypes| retypes.defaults(schema))
+                    .unwrap_or_default(),
+                logs_envelopes: has("_op"),
+            })
+        };
         Ok(Self {
+            rules: config.takes_changes().then(rules).transpose()?,
             layout: super::layout::layout(config, schema, &format, table)?,
             format,
             has_rescued: has(columns::RESCUED),
@@ -92,55 +149,75 @@ impl RowWriter {
 
     /// The memory is shared among so many `tables`.
     pub fn decode<'a>(&self, input: &Input<'a>, tables: usize) -> Result<Rows<'a>> {
-        let mut decoder = Decoder::new(&self.layout);
+        let rescued = RescuedRows {
+            texts: StringBuilder::new(),
+            has_column: self.has_rescued,
+            has_misfit: false,
+        };
+        let mut rows = Collected { decoder: Decoder::new(&self.layout), rescued };
+        let mut changes = self.rules.as_ref().map(|rules| ChangeReader {
+            input,
+            rules,
+            changes: Changes::default(),
+        });
         let (mut accepted, mut rejected) = (Vec::with_capacity(input.records.len()), Vec::new());
-        let (mut rescued, mut counts, mut stopped_at) =
-            (StringBuilder::new(), Ingested::default(), None);
+        let (mut counts, mut stopped_at) = (Ingested::default(), None);
         for (partition, record) in input.records.iter().copied() {
-            if decoder.cells() * tables > MAX_CELLS
-                || rescued.values_slice().len() * tables > MAX_RESCUED_BYTES
+            if rows.decoder.cells() * tables > MAX_CELLS
+                || rows.rescued.texts.values_slice().len() * tables > MAX_RESCUED_BYTES
             {
                 stopped_at = Some((partition, record.offset));
                 break;
             }
-            match self.push(&mut decoder, &mut rescued, input, record) {
-                Ok(has_misfit) => {
-                    accepted.push((partition, record));
-                    counts.rescued += u64::from(has_misfit);
+            let pushed = match &mut changes {
+                _ if input
+                    .batch
+                    .extra(record)
+                    .origin
+                    .as_ref()
+                    .is_some_and(|origin| origin.is_gone) =>
+                {
+                    Err("its value was not kept, and cannot be read from Kafka".into())
+                }
+                Some(changes) => changes.push(&mut rows, partition, record),
+                None => self.push(&mut rows, input, record),
+            };
+            match pushed {
+                Ok(()) => {
+                    accepted.resize(rows.rescued.texts.len(), (partition, record));
+                    counts.rows += 1;
+                    counts.rescued += u64::from(std::mem::take(&mut rows.rescued.has_misfit));
                 }
                 Err(error) => rejected.push(((partition, record), error)),
             }
         }
-        (counts.rows, counts.dead_letters) = (accepted.len() as u64, rejected.len() as u64);
-        let accepted = input.with(accepted);
+        counts.dead_letters = rejected.len() as u64;
+        let (accepted, Collected { decoder, mut rescued }) = (input.with(accepted), rows);
         Ok(Rows {
             inferred: decoder.infer(),
             fractions: decoder.fractions(),
-            rows: self.assemble(decoder.finish(), Arc::new(rescued.finish()), &accepted)?,
+            essential_misfit: decoder.essential_misfit(),
+            rows: self.assemble(decoder.finish(), Arc::new(rescued.texts.finish()), &accepted)?,
             accepted: accepted.records,
+            changes: changes.map(|reader| reader.changes).unwrap_or_default(),
             rejected,
             stopped_at,
             counts,
         })
     }
 
-    /// Says whether the row has a misfit.
     #[inline]
     fn push<'l>(
         &self,
-        decoder: &mut Decoder<'l>,
-        rescued: &mut StringBuilder,
+        rows: &mut Collected<'l>,
         input: &Input<'l>,
         record: &Record,
-    ) -> std::result::Result<bool, String> {
-        if input.batch.extra(record).origin.as_ref().is_some_and(|origin| origin.is_gone) {
-            return Err("its value was not kept, and Kafka no longer holds it".into());
-        }
+    ) -> std::result::Result<(), String> {
         let row = match record.value {
-            Some(_) => input.push(decoder, record)?,
-            None if self.has_tombstone => {
-                input.push(decoder, record).map_err(|why| format!("a tombstone: {why}"))?
-            }
+            Some(_) => input.push(&mut rows.decoder, record)?,
+            None if self.has_tombstone => input
+                .push(&mut rows.decoder, record)
+                .map_err(|why| format!("a tombstone: {why}"))?,
             None => {
                 return Err(format!(
                     "a tombstone, and the table has no `{}` column",
@@ -148,13 +225,8 @@ impl RowWriter {
                 ));
             }
         };
-        let Some(millis) = columns::odd_timestamp(record).filter(|_| self.has_rescued) else {
-            rescued.append_option(row.rescued);
-            return Ok(row.has_misfit);
-        };
-        let rest = row.rescued.map_or("}".into(), |object| format!(",{}", &object[1..]));
-        rescued.append_value(format!("{{\"#kafka_timestamp\":{millis}{rest}"));
-        Ok(true)
+        rows.rescued.add(row, record);
+        Ok(())
     }
 
     fn assemble(

@@ -23,12 +23,14 @@ impl Pipeline {
         let codecs =
             || encoding.key.iter().chain([&encoding.value]).filter(|codec| codec.needs_registry());
         let Some(registry) = self.registry.as_ref().filter(|_| codecs().next().is_some()) else {
-            return Ok(Schemas::new());
+            return check_unframed(input).map(|()| Schemas::new());
         };
         let (ids, expected) = input.schema_ids();
         let schemas = registry.resolve(ids).await?;
         let is_usable = |schema: &crate::registry::Registered| {
-            schema.as_ref().is_ok_and(|(format, _)| codecs().any(|codec| codec.format == *format))
+            schema.as_ref().is_ok_and(|(format, _)| {
+                codecs().any(|codec| codec.format == *format || codec.is_by_header())
+            })
         };
         if schemas.values().any(|schema| is_usable(schema)) {
             self.has_resolved.store(true, Ordering::Relaxed);
@@ -64,5 +66,21 @@ impl Pipeline {
             updates: [(PROVEN_REGISTRY.into(), registry.address.clone())].into(),
         });
         require_committed(self.lake.catalog.commit(table, change).await?).map(|()| true)
+    }
+}
+
+/// Without a registry, Debezium's Avro would all become dead letters.
+fn check_unframed(input: &Input) -> Result<()> {
+    let mut values = input.records.iter().filter_map(|(_, record)| record.value).peekable();
+    let is_framed = |value| {
+        frazil_decode::Frame::of(input.batch.bytes(value))
+            .and_then(|frame| frame.body().ok())
+            .is_some_and(|body| !body.starts_with(b"{\""))
+    };
+    match input.config.is_debezium() && values.peek().is_some() && values.all(is_framed) {
+        true => Err(Error::configure(
+            "these events have a schema registry's header, and the config has no [schema_registry]",
+        )),
+        false => Ok(()),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use frazil_config::PartitionTerm;
+use frazil_config::{Misfits, PartitionTerm};
 use frazil_decode::{Inferred, NewField};
 use frazil_table::Table;
 use frazil_table::catalog::{NewTable, Outcome};
@@ -10,6 +10,7 @@ use frazil_table::partition::Partitioner;
 use iceberg::spec::Transform;
 
 use super::awaited::check_awaited;
+use super::keyed::{check_keyed, loosened};
 use super::{Input, RowWriter, Rows, Target};
 use crate::batch::Batch;
 use crate::committed::Committed;
@@ -40,7 +41,9 @@ impl Pipeline {
         own.extend(
             Some(columns::topic_field()).filter(|topic| has(&topic.name) && !own.contains(topic)),
         );
-        if committed.head.is_some_and(|head| head.without_own_columns) {
+        if let Some(upsert) = &self.config.upsert {
+            check_keyed(upsert, table)?;
+        } else if committed.head.is_some_and(|head| head.without_own_columns) {
             own.retain(|field| has(&field.name));
         }
         evolve::missing_fields(table.schema(), &[self.config.columns.fields.clone(), own].concat())
@@ -48,7 +51,9 @@ impl Pipeline {
 
     /// Adds the declared columns that it lacks.
     pub(super) async fn open_sink(&self, mut table: Table) -> Result<Arc<Sink>> {
-        let missing = Inferred { fields: self.check_table(&table).await?, ..Inferred::default() };
+        let changed = if self.config.upsert.is_some() { loosened(&table) } else { Vec::new() };
+        let missing =
+            Inferred { fields: self.check_table(&table).await?, changed, ..Inferred::default() };
         if let Some(outcome) = evolve::alter(&self.lake, &table, &missing, None).await? {
             table = self.reload_after(&table.name, outcome).await?;
         }
@@ -79,12 +84,51 @@ impl Pipeline {
         tables: usize,
     ) -> Result<(Arc<Sink>, Rows<'a>)> {
         loop {
-            let rows = sink.writer.decode(input, tables)?;
-            match self.evolve(&sink.table, &rows).await? {
-                Some(evolved) => sink = target.keep(self.sink(evolved)?),
-                None => return Ok((sink, rows)),
+            let (mut rows, table) = (sink.writer.decode(input, tables)?, &sink.table);
+            let changed = if let Some(outcome) = self.follow_source(table, &rows).await? {
+                self.reload_after(&table.name, outcome).await?
+            } else if let Some(evolved) = self.evolve(table, &rows).await? {
+                evolved
+            } else if let Some(outcome) = self.settle_key(table, &mut rows).await? {
+                self.reload_after(&table.name, outcome).await?
+            } else {
+                return self.check_misfit(table, &rows).map(|()| (sink.clone(), rows));
+            };
+            if changed.uuid() != table.uuid()
+                || changed.metadata_location == table.metadata_location
+                    && changed.metadata == table.metadata
+            {
+                return Err(Error::new(
+                    Remedy::Retry,
+                    "the catalog does not show the change just made to the table",
+                ));
             }
+            sink = target.keep(self.sink(changed)?);
         }
+    }
+
+    fn check_misfit(&self, table: &Table, rows: &Rows) -> Result<()> {
+        let Some(id) = rows.essential_misfit.filter(|_| self.config.misfits == Misfits::Stop)
+        else {
+            return Ok(());
+        };
+        let column = table.schema().name_by_field_id(id).unwrap_or_default();
+        let of = table
+            .schema()
+            .field_by_id(id)
+            .map(|field| frazil_table::schema::type_name(&field.field_type))
+            .unwrap_or_default();
+        let remedy = match crate::retype::obstacle(table, id) {
+            None => {
+                format!("Run `frazil retype {} {column} string`, or name a better type", table.name)
+            }
+            Some(why) => {
+                format!("It {why}, so declare its type in `columns` and write to a new table")
+            }
+        };
+        Err(Error::configure(format!(
+            "a value does not fit the column `{column}`, which is {of}. {remedy}"
+        )))
     }
 
     async fn evolve(&self, table: &Table, rows: &Rows<'_>) -> Result<Option<Table>> {
@@ -125,7 +169,8 @@ impl Pipeline {
 /// The table that these records would create.
 pub(super) fn new_table(name: &str, input: &Input) -> Result<NewTable> {
     let by_day = [PartitionTerm { transform: Transform::Day, column: columns::TIMESTAMP.into() }];
-    let terms = input.config.partition_by.as_deref().unwrap_or(&by_day);
+    let default = if input.config.upsert.is_some() { &[][..] } else { &by_day };
+    let terms = input.config.partition_by.as_deref().unwrap_or(default);
     let writer = RowWriter::for_new_table(input)?;
     let mut table = evolve::new_table(
         name,

@@ -46,6 +46,7 @@ impl Target {
         let (source, generation) = match &batch.source {
             Source::Kafka | Source::Replay => (batch.topic.clone(), generation),
             Source::Named => (format!("replay:{}", batch.topic), generation),
+            Source::Again(run) => (format!("again:{run}"), generation),
             Source::File(hash) => (format!("input:{hash}"), 0),
             Source::Redrive(table) => (format!("redrive:{table}"), 0),
         };
@@ -88,8 +89,11 @@ impl Pipeline {
         let (name, none) = (&self.config.table, Default::default());
         let schemas = self.schemas_for(&Input::whole(&self.config, batch, &none), None).await?;
         let (own_share, _) = Input::whole(&self.config, batch, &schemas).by_table()?;
-        self.reload_after(name, self.lake.catalog.create(name, new_table(name, &own_share)?).await?)
-            .await
+        self.reload_after(
+            name,
+            self.lake.catalog.create(name, new_table(name, &own_share.for_new_table())?).await?,
+        )
+        .await
     }
 
     /// The main table's own properties are about to be needed afresh.

@@ -4,8 +4,7 @@ use std::num::NonZero;
 use std::time::Duration;
 
 use frazil_table::Table;
-use frazil_table::manifest::DataFile;
-use frazil_table::rewrite::{Cutoff, rewrite};
+use frazil_table::rewrite::{Cutoff, Rewritten, rewrite};
 use iceberg::spec::Operation;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
@@ -131,9 +130,7 @@ impl Pass<'_> {
                 joined.map_err(|panic| Error::new(Remedy::Repair, panic.to_string()))?;
             used -= weight(&task);
             match output {
-                Ok(output) => {
-                    finished.push(Finished { task, output: output.map(Into::into), started })
-                }
+                Ok(output) => finished.push(Finished { task, output, started }),
                 Err(error) => self.unreadable = Some(error),
             }
             if last_commit.elapsed() >= COMMIT_INTERVAL && !finished.is_empty() {
@@ -148,7 +145,7 @@ impl Pass<'_> {
     fn work(
         &self,
         task: Task,
-    ) -> impl Future<Output = (Task, i64, Result<Option<DataFile>>)> + use<> {
+    ) -> impl Future<Output = (Task, i64, Result<Option<Rewritten>>)> + use<> {
         let (lake, table, cutoff) = (self.maintainer.lake.clone(), self.table.clone(), self.cutoff);
         async move {
             let started = lake.host.now();
@@ -163,7 +160,7 @@ impl Pass<'_> {
     /// A snapshot that drops rows past retention must not call itself a plain replacement.
     async fn commit(&mut self, finished: Vec<Finished>) -> Result<()> {
         let loses_rows = |done: &Finished| {
-            done.output.as_ref().map_or(0, |file| file.rows)
+            done.output.as_ref().map_or(0, |output| output.file.rows)
                 < done.task.inputs.iter().map(|input| input.entry.file.rows).sum()
         };
         let operation = match self.cutoff.is_some() && finished.iter().any(loses_rows) {

@@ -68,7 +68,12 @@ impl Maintainer<'_> {
     async fn apply_layout(&self) -> Result<()> {
         let Some(table) = self.load().await? else { return Ok(()) };
         let mut change = Change::to(&table);
-        change.updates = evolve::layout_updates(&self.config, self.retain_by, &table)?;
+        change.updates = evolve::layout_updates(
+            &self.config,
+            self.retain_by,
+            self.pipeline.config.upsert.is_some(),
+            &table,
+        )?;
         if change.updates.is_empty() {
             return Ok(());
         }

@@ -21,6 +21,8 @@ const ACTIVE_GROWTH: f64 = 32.0;
 /// The same for a finished partition, and for files that have never been merged.
 const LEAST_GROWTH: f64 = 1.1;
 const QUIET_GROWTH: f64 = 1.5;
+/// One row in so many.
+const DELETED_SHARE: u64 = 16;
 const MAX_TASK_FILES: usize = 5000;
 
 /// Files of one partition that become one.
@@ -92,8 +94,9 @@ impl Plan {
             if verdict == Verdict::Drop {
                 plan.expired.push(Input { entry: entry.clone(), deletes });
             } else if readable {
-                let must_rewrite =
-                    verdict == Verdict::Trim || !deletes.is_empty() || retypes.outdate(&entry.file);
+                let must_rewrite = verdict == Verdict::Trim
+                    || has_deletes_due(table, entry, &index)
+                    || retypes.outdate(&entry.file);
                 if !must_rewrite && may_lack_field_ids(table, entry) {
                     continue;
                 }
@@ -119,6 +122,19 @@ impl Plan {
         plan.tasks.sort_by_key(|task| std::cmp::Reverse(task.inputs.len()));
         plan
     }
+}
+
+/// Upserts delete from most files all the time, so there a file waits until it has lost a good
+/// share of its rows, or has lost none for as long as snapshots are kept.
+fn has_deletes_due(table: &Table, data: &Entry, index: &DeleteIndex) -> bool {
+    let has_key = table.schema().identifier_field_ids().next().is_some();
+    let can_wait = |delete: &Entry| {
+        has_key
+            && delete.file.referenced_data_file.is_some()
+            && delete.file.rows * DELETED_SHARE < data.file.rows
+            && table.metadata.snapshot_by_id(delete.snapshot_id).is_some()
+    };
+    index.applying_to(data).enumerate().any(|(count, delete)| count > 0 || !can_wait(delete))
 }
 
 /// Importing files gives a table a name mapping. Of such a table's files, only those named as

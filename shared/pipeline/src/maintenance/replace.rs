@@ -3,11 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use frazil_table::Table;
-use frazil_table::deletes::DeleteIndex;
+use frazil_table::deletes::{DeleteIndex, DeleteLoader, write_deletes};
 use frazil_table::manifest::{Content, DataFile, Entry};
+use frazil_table::rewrite::{Input, Rewritten};
 use frazil_table::snapshot::NewSnapshot;
+use frazil_table::{Table, in_parallel};
 use iceberg::spec::Operation;
+use roaring::RoaringTreemap;
 
 use super::Maintainer;
 use super::plan::Task;
@@ -17,7 +19,7 @@ use crate::deadline::{check_not_stale, require_committed, retrying};
 pub(super) struct Finished {
     pub task: Task,
     /// `None` where no row was left.
-    pub output: Option<Arc<DataFile>>,
+    pub output: Option<Rewritten>,
     pub started: i64,
 }
 
@@ -56,30 +58,25 @@ impl Maintainer<'_> {
         let index = DeleteIndex::new(&live, &table);
         let by_path: HashMap<_, _> = live.iter().map(|entry| (&entry.file.path, entry)).collect();
 
-        // Later equality deletes reach the output through its sequence number. Any other change
-        // to an input's deletes, a rollback of one included, makes the output wrong.
-        let is_valid = |done: &&Finished| {
-            done.task.inputs.iter().all(|input| {
-                by_path.get(&input.entry.file.path).is_some_and(|entry| {
-                    let binding = index.applying_to(entry).filter(|delete| {
-                        delete.file.content == Content::PositionDeletes
-                            || delete.sequence_number <= planned_at
-                    });
-                    let binding: HashSet<_> =
-                        binding.map(|delete| delete.file.identity()).collect();
-                    binding == input.deletes.iter().map(|delete| delete.identity()).collect()
-                })
-            })
-        };
-        let valid: Vec<_> = finished
-            .iter()
-            .filter(is_valid)
-            .filter(|done| check_not_stale(&*self.lake.host, done.started).is_ok())
-            .collect();
+        let fresh =
+            finished.iter().filter(|done| check_not_stale(&*self.lake.host, done.started).is_ok());
+        let checks = fresh.map(async |done| {
+            self.deleted_meanwhile(&table, done, &by_path, &index, planned_at)
+                .await
+                .map(|deleted| Some((done, deleted?)))
+        });
+        let (valid, deleted): (Vec<_>, Vec<_>) =
+            in_parallel(checks).await?.into_iter().flatten().unzip();
+        let outputs = valid.iter().zip(deleted).filter_map(|(done, deleted)| {
+            Some((Arc::new(done.output.as_ref()?.file.clone()), deleted))
+        });
+        let mut outputs: Vec<_> = outputs.collect();
 
         let mut snapshot = NewSnapshot::new(self.lake, operation);
         snapshot.sequence_number = planned_at;
-        snapshot.added = valid.iter().filter_map(|done| done.output.clone()).collect();
+        snapshot.added = outputs.iter().map(|(file, _)| file.clone()).collect();
+        outputs.retain(|(_, deleted)| !deleted.is_empty());
+        snapshot.added.extend(write_deletes(self.lake, &table, &outputs).await?);
         snapshot.removed = valid
             .iter()
             .flat_map(|done| &done.task.inputs)
@@ -89,7 +86,7 @@ impl Maintainer<'_> {
         let spent = dangling(&index, &live, |data| !removed.contains(&data.file.path));
         let spent: Vec<_> = spent
             .into_iter()
-            .filter(|delete| delete.sequence_number <= planned_at)
+            .filter(|delete| is_binding(delete, planned_at))
             .map(|delete| delete.file.clone())
             .collect();
         snapshot.removed.extend(spent);
@@ -105,6 +102,68 @@ impl Maintainer<'_> {
         }
         Ok(replaced)
     }
+
+    /// The positions in the output of the rows that have been deleted from its inputs since they
+    /// were read. `None` if the output has become wrong in any other way, as by a rollback.
+    async fn deleted_meanwhile(
+        &self,
+        table: &Table,
+        done: &Finished,
+        live: &HashMap<&String, &Entry>,
+        index: &DeleteIndex<'_>,
+        planned_at: Option<i64>,
+    ) -> Result<Option<RoaringTreemap>> {
+        let origins =
+            done.output.as_ref().map_or(Some(&[][..]), |output| output.origins.as_deref());
+        let (mut changed, mut first_row) = (Vec::new(), 0);
+        for input in &done.task.inputs {
+            let Some(entry) = live.get(&input.entry.file.path) else { return Ok(None) };
+            let now: Vec<_> = index
+                .applying_to(entry)
+                .filter(|delete| is_binding(delete, planned_at))
+                .map(|delete| delete.file.clone())
+                .collect();
+            let differing = now
+                .iter()
+                .filter(|delete| !input.deletes.contains(delete))
+                .chain(input.deletes.iter().filter(|delete| !now.contains(delete)));
+            let differing: Vec<_> = differing.map(|delete| delete.content).collect();
+            if differing.contains(&Content::EqualityDeletes)
+                || (origins.is_none() && !differing.is_empty())
+            {
+                return Ok(None);
+            }
+            changed.extend((!differing.is_empty()).then_some((input, now, first_row)));
+            first_row += input.entry.file.rows;
+        }
+        let compare =
+            async |(input, now, first_row): &(&Input, Vec<Arc<DataFile>>, u64)| -> Result<_> {
+                let mut loader = DeleteLoader::new(&self.lake.storage, table);
+                let before = loader.filter(&input.entry.file, &input.deletes).await?.positions;
+                let now = loader.filter(&input.entry.file, now).await?.positions;
+                Ok(before.is_subset(&now).then(|| {
+                    Vec::from_iter((now - before).iter().map(|position| first_row + position))
+                }))
+            };
+        let Some(gone) =
+            in_parallel(changed.iter().map(compare)).await?.into_iter().collect::<Option<Vec<_>>>()
+        else {
+            return Ok(None);
+        };
+        let mut is_gone = vec![false; if gone.is_empty() { 0 } else { first_row as usize }];
+        gone.into_iter().flatten().for_each(|origin| is_gone[origin as usize] = true);
+        let rows = (0..).zip(origins.filter(|_| !is_gone.is_empty()).unwrap_or_default());
+        Ok(Some(
+            rows.filter(|(_, origin)| is_gone[**origin as usize])
+                .map(|(position, _)| position)
+                .collect(),
+        ))
+    }
+}
+
+/// Later equality deletes reach the output through its sequence number.
+fn is_binding(delete: &Entry, planned_at: Option<i64>) -> bool {
+    delete.file.content == Content::PositionDeletes || delete.sequence_number <= planned_at
 }
 
 /// The delete files that apply to none of the data files that stay.

@@ -106,9 +106,19 @@ impl Pipeline {
                 generation,
                 partition,
                 held: held.all.len(),
-                doubled: spans_of(&held.doubled),
+                // One that moves a row to another key leaves two, if deletes are soft.
+                doubled: if self.config.upsert.is_some() {
+                    Spans::default()
+                } else {
+                    spans_of(&held.doubled)
+                },
                 unrecorded: offsets.without(&progress.spans).without(&later),
-                missing: progress.spans.within(&extent.clone().into()).without(&offsets),
+                // A change need not leave a row.
+                missing: if self.config.takes_changes() {
+                    Spans::default()
+                } else {
+                    progress.spans.within(&extent.clone().into()).without(&offsets)
+                },
                 holes: progress.holes().without(&later),
                 offsets,
                 extent,

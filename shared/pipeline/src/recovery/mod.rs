@@ -3,6 +3,7 @@
 mod adopt;
 mod audit;
 mod held;
+mod reapply;
 mod redrive;
 mod replay;
 mod reset;
@@ -28,7 +29,7 @@ use crate::deadline::require_committed;
 use crate::{Error, Pipeline, Result};
 
 impl Pipeline {
-    async fn existing_table(&self) -> Result<Table> {
+    pub(crate) async fn existing_table(&self) -> Result<Table> {
         self.load_table().await?.ok_or_else(|| Error::configure("the table does not exist"))
     }
 

@@ -63,7 +63,7 @@ impl Pipeline {
             true => self.count_fresh(batch).await?,
             false => self.ingest(batch, Deadline::NONE).await?.counts,
         };
-        if counts.duplicates > 0 {
+        if counts.duplicates > 0 && self.config.upsert.is_none() {
             for (partition, absent) in
                 self.absent_from_tables(batch, so_far).await.map_err(|error| self.blame(error))?
             {

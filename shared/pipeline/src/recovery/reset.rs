@@ -280,8 +280,12 @@ impl Pipeline {
             // With the gaps between lost rows, which would otherwise stay as spans of their own.
             let around_lost =
                 absent.ranges().iter().map(|range| Spans::from(range.clone()).within(&lost));
-            let gone: Spans =
+            let mut gone: Spans =
                 around_lost.filter_map(|lost| Some(lost.start()?..lost.end()?)).collect();
+            if self.config.upsert.is_some() {
+                // A change need not leave a row, and may be applied twice if all later ones are too.
+                gone = progress.spans.within(&(at_fork.end().unwrap_or(0)..i64::MAX).into());
+            }
             progress.spans = progress.spans.without(&gone);
             progress.reached = progress.reached.filter(|_| gone.is_empty());
             progress.last = progress.last.filter(|last| progress.spans.contains(last.0));

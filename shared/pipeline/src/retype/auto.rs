@@ -9,7 +9,7 @@ use frazil_table::catalog::Change;
 use iceberg::spec::{PrimitiveType, Schema, Type};
 use iceberg::{TableRequirement, TableUpdate};
 
-use super::{Job, Retypes, obstacle};
+use super::{Edit, Job, Retypes, obstacle, replacement};
 use crate::commit::Arrival;
 use crate::deadline::require_committed;
 use crate::{Pipeline, Result, columns};
@@ -40,7 +40,7 @@ pub(crate) fn note_inferred_longs(
 ) -> Option<(String, String)> {
     let names = grown.field_id_to_name_map().iter().filter(|(id, name)| {
         grown.field_by_id(**id).is_some_and(|field| *field.field_type == LONG)
-            && known.field_by_name(name).is_none()
+            && known.field_by_name(name).is_none_or(|field| *field.field_type != LONG)
             && !columns::is_own(name)
     });
     let mut new: BTreeSet<_> = names.map(|(_, name)| name.clone()).collect();
@@ -86,7 +86,12 @@ impl Pipeline {
             table.schema().name_by_field_id(id).unwrap_or_default(),
         );
         let double = Declared { of: PrimitiveType::Double.into(), notations: Vec::new() };
-        let job = Job::new(self, table.clone(), old.clone(), &double, None);
+        let job = Job::new(
+            self,
+            table.clone(),
+            replacement(table, old, &double),
+            Edit::Retype { old: old.clone(), spelling: None },
+        );
         if job.suits(arrivals).await? && job.run(false).await?.set_aside == 0 {
             tracing::info!(table = table.name, column = name, "retyped a long column to double");
             return Ok(true);

@@ -22,7 +22,12 @@ const RETYPED: &str = "frazil.retyped";
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
     columns: Vec<Retyped>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    fills: Vec<Fill>,
 }
+
+/// A column's id, and the JSON value that it has in rows written before it was added.
+pub(super) type Fill = (i32, String);
 
 impl format::Stored for Stored {
     fn format(&self) -> u32 {
@@ -43,6 +48,7 @@ struct Retyped {
 pub(crate) struct Retypes {
     /// Each with the field that it was.
     columns: Vec<(Retyped, NestedFieldRef)>,
+    fills: Vec<Fill>,
     pub folded: AtomicU64,
     pub set_aside: AtomicU64,
 }
@@ -57,9 +63,9 @@ impl Retypes {
             let old = table.newest_schema_with(&[retyped.from])?.field_by_id(retyped.from)?.clone();
             Some((retyped, old))
         };
-        let columns =
-            stored.unwrap_or_default().columns.into_iter().filter_map(with_field).collect();
-        Ok(Self { columns, folded: 0.into(), set_aside: 0.into() })
+        let Stored { columns, fills } = stored.unwrap_or_default();
+        let columns = columns.into_iter().filter_map(with_field).collect();
+        Ok(Self { columns, fills, folded: 0.into(), set_aside: 0.into() })
     }
 
     pub(super) fn made(&self, id: i32, spelling: &str) -> bool {
@@ -84,7 +90,21 @@ impl Retypes {
             }
         };
         let columns = self.columns.into_iter().map(follow).chain([newest.clone()]).collect();
-        (RETYPED.into(), format::encode(&Stored { columns }))
+        (RETYPED.into(), format::encode(&Stored { columns, fills: self.fills }))
+    }
+
+    pub(super) fn property_with_fill(mut self, fill: Fill) -> (String, String) {
+        self.fills.push(fill);
+        let columns = self.columns.into_iter().map(|(retyped, _)| retyped).collect();
+        (RETYPED.into(), format::encode(&Stored { columns, fills: self.fills }))
+    }
+
+    /// The fills by their columns' names.
+    pub fn defaults(&self, schema: &Schema) -> Vec<(String, String)> {
+        self.fills
+            .iter()
+            .filter_map(|(id, json)| Some((schema.name_by_field_id(*id)?.into(), json.clone())))
+            .collect()
     }
 
     /// Producers go on writing as they did, so a retyped column takes what its old values became.
@@ -131,6 +151,25 @@ impl Retypes {
 
 impl Conform for Retypes {
     fn conform(
+        &self,
+        stored: &RecordBatch,
+        format: &FileFormat,
+    ) -> frazil_table::Result<RecordBatch> {
+        let (schema, mut columns, count) = self.convert(stored, format)?.into_parts();
+        for (id, json) in
+            self.fills.iter().filter(|(id, _)| !has_field(stored.schema_ref().fields(), *id))
+        {
+            let fields = format.schema.as_struct().fields();
+            if let Some(index) = fields.iter().position(|field| field.id == *id) {
+                columns[index] = super::fill::repeated(&fields[index], json, count)?;
+            }
+        }
+        Ok(RecordBatch::try_new(schema, columns)?)
+    }
+}
+
+impl Retypes {
+    fn convert(
         &self,
         stored: &RecordBatch,
         format: &FileFormat,

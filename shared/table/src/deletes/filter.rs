@@ -20,7 +20,7 @@ use crate::parquet::{FileFormat, FileReader, conform, field_id};
 use crate::storage::Storage;
 use crate::{Error, Result, Table, partition, schema};
 
-const VECTOR_MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];
+pub(super) const VECTOR_MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];
 
 /// Reads each delete file once, for all the data files that it applies to.
 pub struct DeleteLoader<'a> {
@@ -34,7 +34,7 @@ pub struct DeleteLoader<'a> {
 /// All that is deleted from one data file.
 #[derive(Default)]
 pub struct DeleteFilter {
-    positions: RoaringTreemap,
+    pub positions: RoaringTreemap,
     keys: Vec<Arc<DeletedKeys>>,
 }
 
@@ -64,6 +64,18 @@ impl<'a> DeleteLoader<'a> {
                     .get(&delete.path, Some(offset as u64..(offset + size) as u64))
                     .await?;
                 filter.positions |= deletion_vector(&blob).ok_or_else(|| damaged(delete))?;
+            } else if delete.referenced_data_file.as_ref() == Some(&data.path) {
+                let ids = [RESERVED_FIELD_ID_DELETE_FILE_POS];
+                let mut reader =
+                    FileReader::open(self.storage, &delete.path, delete.size, Some(&ids)).await?;
+                while let Some(rows) = reader.next().await? {
+                    let positions = rows
+                        .columns()
+                        .first()
+                        .and_then(|column| column.as_primitive_opt::<Int64Type>());
+                    let positions = positions.ok_or_else(|| damaged(delete))?.values();
+                    filter.positions.extend(positions.iter().map(|position| *position as u64));
+                }
             } else {
                 if !self.positions.contains_key(&delete.path) {
                     self.positions

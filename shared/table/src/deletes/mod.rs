@@ -1,6 +1,7 @@
 //! Delete files: which data files they apply to, and which rows they remove.
 
 mod filter;
+mod write;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use iceberg::metadata_columns::RESERVED_FIELD_ID_DELETE_FILE_PATH;
 
 pub(crate) use self::filter::leaf;
 pub use self::filter::{DeleteFilter, DeleteLoader};
+pub use self::write::write_deletes;
 use crate::manifest::{Content, DataFile, Entry};
 use crate::partition::Partition;
 

@@ -53,6 +53,16 @@ pub struct DataFile {
 }
 
 impl DataFile {
+    /// The least and the greatest that a column may hold, if that is recorded.
+    pub fn bounds(
+        &self,
+        field: &iceberg::spec::NestedField,
+    ) -> Option<(crate::Scalar, crate::Scalar)> {
+        let (of, column) = (field.field_type.as_primitive_type()?, self.metrics.column(field.id));
+        crate::Scalar::from_bytes(&column.lower?, of)
+            .zip(crate::Scalar::from_bytes(&column.upper?, of))
+    }
+
     /// The path is not enough: one Puffin file holds many deletion vectors.
     pub fn identity(&self) -> (&str, Option<i64>) {
         (&self.path, self.content_offset)

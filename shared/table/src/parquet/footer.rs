@@ -55,7 +55,7 @@ pub struct Describer {
 
 impl Describer {
     /// Unless the table says otherwise, statistics are kept for the first 100 columns, as other
-    /// engines do, and also for partition sources and names that start with an underscore.
+    /// engines do, and also for keys, partition sources and names that start with an underscore.
     pub fn new(table: &Table) -> Self {
         let mut leaves = Vec::new();
         leaves_outside_lists(table.schema().as_struct().fields(), &mut leaves);
@@ -64,7 +64,8 @@ impl Describer {
             .unwrap_or(100);
         let modes = leaves.into_iter().enumerate().filter_map(|(position, (id, of))| {
             let name = table.schema().name_by_field_id(id)?;
-            let is_source = table.spec().fields().iter().any(|field| field.source_id == id);
+            let is_source = table.spec().fields().iter().any(|field| field.source_id == id)
+                || table.schema().identifier_field_ids().any(|key| key == id);
             let setting = table.property(&format!("write.metadata.metrics.column.{name}"));
             let mode = match setting.or(table.property("write.metadata.metrics.default")) {
                 Some(setting) => Mode::parse(setting)?,
@@ -159,7 +160,7 @@ fn column_metrics(
     metrics
 }
 
-fn range(statistics: &Statistics, of: &PrimitiveType) -> Option<(Scalar, Scalar)> {
+pub(super) fn range(statistics: &Statistics, of: &PrimitiveType) -> Option<(Scalar, Scalar)> {
     let is_decimal = matches!(of, PrimitiveType::Decimal { .. });
     let whole = |number: i64| {
         Some(if is_decimal { Scalar::Decimal(number.into()) } else { Scalar::Long(number) })

@@ -12,7 +12,8 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 
 use super::row_group::RowGroup;
 use crate::storage::Storage;
-use crate::{Error, Result};
+use crate::{Error, Result, Scalar};
+use iceberg::spec::NestedField;
 
 /// Batches hold about this many values, whatever the table's width.
 const BATCH_CELLS: usize = 1 << 19;
@@ -25,7 +26,9 @@ pub struct FileReader {
     levels: FieldLevels,
     leaves: Vec<usize>,
     batch_rows: usize,
-    next_row_group: usize,
+    /// Those still to be read, each with its first row's position.
+    row_groups: std::vec::IntoIter<(usize, u64)>,
+    position: u64,
     batches: Option<ParquetRecordBatchReader>,
 }
 
@@ -78,19 +81,77 @@ impl FileReader {
             levels.map_err(|error| source.damaged(error))?,
             (batch_cells / leaves.len().max(1)).max(1),
         );
-        Ok(Self { source, footer, levels, leaves, batch_rows, next_row_group: 0, batches: None })
+        let starts = footer
+            .row_groups()
+            .iter()
+            .scan(0, |end, group| Some(std::mem::replace(end, *end + group.num_rows() as u64)));
+        let row_groups = Vec::from_iter(starts.enumerate()).into_iter();
+        Ok(Self {
+            source,
+            footer,
+            levels,
+            leaves,
+            batch_rows,
+            row_groups,
+            position: 0,
+            batches: None,
+        })
+    }
+
+    /// Leaves out the row groups in whose range of positions nothing is wanted.
+    pub fn keep_positions(&mut self, is_wanted: impl Fn(Range<u64>) -> bool) {
+        let groups = self.footer.row_groups();
+        let kept = self
+            .row_groups
+            .by_ref()
+            .filter(|(index, start)| is_wanted(*start..start + groups[*index].num_rows() as u64));
+        self.row_groups = Vec::from_iter(kept).into_iter();
+    }
+
+    /// The same by the bounds of a top-level column.
+    pub fn keep_values(
+        &mut self,
+        field: &NestedField,
+        is_wanted: impl Fn(&(Scalar, Scalar)) -> bool,
+    ) {
+        let columns = self.footer.file_metadata().schema_descr().columns();
+        let has_id =
+            |info: &parquet::schema::types::BasicTypeInfo| info.has_id() && info.id() == field.id;
+        let Some(leaf) =
+            columns.iter().position(|column| has_id(column.self_type().get_basic_info()))
+        else {
+            return;
+        };
+        let groups = self.footer.row_groups();
+        let bounds = |index: usize| {
+            super::footer::range(
+                groups[index].column(leaf).statistics()?,
+                field.field_type.as_primitive_type()?,
+            )
+        };
+        let kept = self
+            .row_groups
+            .by_ref()
+            .filter(|(index, _)| bounds(*index).as_ref().is_none_or(&is_wanted));
+        self.row_groups = Vec::from_iter(kept).into_iter();
+    }
+
+    /// With the position in the file of the first of them.
+    pub async fn next_placed(&mut self) -> Result<Option<(u64, RecordBatch)>> {
+        Ok(self.next().await?.map(|rows| (self.position - rows.num_rows() as u64, rows)))
     }
 
     pub async fn next(&mut self) -> Result<Option<RecordBatch>> {
         loop {
             if let Some(rows) = self.batches.as_mut().and_then(Iterator::next) {
-                return rows.map(Some).map_err(|error| self.source.damaged(error));
+                let rows = rows.map_err(|error| self.source.damaged(error))?;
+                self.position += rows.num_rows() as u64;
+                return Ok(Some(rows));
             }
             self.batches = None;
-            let Some(description) = self.footer.row_groups().get(self.next_row_group) else {
-                return Ok(None);
-            };
-            self.next_row_group += 1;
+            let Some((index, start)) = self.row_groups.next() else { return Ok(None) };
+            let description = self.footer.row_group(index);
+            self.position = start;
             let ranges = self.leaves.iter().map(|leaf| description.column(*leaf).byte_range());
             let chunks = self
                 .source

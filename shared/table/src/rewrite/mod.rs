@@ -6,10 +6,11 @@ mod sort;
 
 use std::sync::Arc;
 
-use arrow_array::{BooleanArray, RecordBatch};
+use arrow_array::{ArrayRef, BooleanArray, Int32Array, RecordBatch};
 use arrow_buffer::BooleanBuffer;
 use arrow_select::filter::filter_record_batch;
 use futures::{StreamExt, stream};
+use iceberg::spec::{NestedField, PrimitiveType};
 
 use self::output::Output;
 use self::sort::Sorter;
@@ -21,6 +22,8 @@ use crate::{Error, Lake, Result, Scalar, Table, partition, schema};
 
 /// Small files are fetched this far ahead of the one being decoded.
 const FILES_AHEAD: usize = 8;
+/// Of a column that is never stored.
+const ORIGIN_ID: i32 = 2_147_483_000;
 
 #[derive(Debug, Clone)]
 pub struct Input {
@@ -35,6 +38,13 @@ pub struct Cutoff {
     pub bound: i64,
 }
 
+pub struct Rewritten {
+    pub file: DataFile,
+    /// In a table with a key, for each row its place among all the rows of the inputs. Deletes that
+    /// land on the inputs meanwhile are carried over by it.
+    pub origins: Option<Vec<u32>>,
+}
+
 /// The inputs share a partition. `None` if none of their rows is left.
 pub async fn rewrite(
     lake: &Lake,
@@ -42,10 +52,17 @@ pub async fn rewrite(
     inputs: &[Input],
     cutoff: Option<Cutoff>,
     conform: &dyn Conform,
-) -> Result<Option<DataFile>> {
+) -> Result<Option<Rewritten>> {
     let format = FileFormat::new(&lineage::file_schema(table)?, table.metadata.properties())?;
-    let mut output = Output::new(lake, table, &format)?;
-    let mut sorter = Sorter::for_table(table, &format);
+    let input_rows: u64 = inputs.iter().map(|input| input.entry.file.rows).sum();
+    let has_key = table.schema().identifier_field_ids().next().is_some();
+    let origin = NestedField::optional(ORIGIN_ID, "_kafka_origin", PrimitiveType::Int.into());
+    let traced = (has_key && i32::try_from(input_rows).is_ok())
+        .then(|| format.with_field(origin))
+        .transpose()?;
+    let mut output = Output::new(lake, table, &format, traced.is_some())?;
+    let mut sorter = Sorter::for_table(table, traced.as_ref().unwrap_or(&format));
+    let mut rows_read = 0;
     let mut loader = DeleteLoader::new(&lake.storage, table);
 
     let opens = inputs.iter().map(|input| {
@@ -54,16 +71,24 @@ pub async fn rewrite(
     let mut readers =
         stream::iter(opens.collect::<Vec<_>>()).buffered(FILES_AHEAD).zip(stream::iter(inputs));
     while let Some((reader, input)) = readers.next().await {
-        let (mut reader, mut position) = (reader?, 0);
+        let mut reader = reader?;
         let filter = loader.filter(&input.entry.file, &input.deletes).await?;
-        while let Some(stored) = reader.next().await? {
+        while let Some((position, stored)) = reader.next_placed().await? {
             let mut keep = filter.survivors(&stored, position)?;
             let rows = conform.conform(&stored, &format).map_err(|error| match error {
                 Error::Invalid(why) => Error::Invalid(format!("{}: {why}", input.entry.file.path)),
                 other => other,
             })?;
-            let rows = lineage::fill(table, rows, &input.entry, position)?;
-            position += rows.num_rows() as u64;
+            let mut rows = lineage::fill(table, rows, &input.entry, position)?;
+            if let Some(traced) = &traced {
+                let first = rows_read;
+                rows_read += rows.num_rows() as i32;
+                let origins: ArrayRef = Arc::new(Int32Array::from_iter_values(first..rows_read));
+                rows = RecordBatch::try_new(
+                    traced.arrow.clone(),
+                    [rows.columns(), &[origins]].concat(),
+                )?;
+            }
             if let Some(cutoff) = cutoff {
                 keep = &keep & &cutoff.survivors(&rows, &format);
             }
@@ -82,15 +107,16 @@ pub async fn rewrite(
         sorter.drain_into(&mut output).await?;
     }
     let like = &inputs[0].entry.file;
-    Ok(output.finish().await?.map(|(path, file)| DataFile {
-        sort_order_id,
-        ..Describer::new(table).describe(
+    let origins = output.origins.take();
+    Ok(output.finish().await?.map(|(path, file)| {
+        let file = Describer::new(table).describe(
             path,
             file.size,
             like.spec_id,
             like.partition.clone(),
             &file.footer,
-        )
+        );
+        Rewritten { file: DataFile { sort_order_id, ..file }, origins }
     }))
 }
 

@@ -1,6 +1,8 @@
 //! A data file that is uploaded while it is being written.
 
 use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int32Type;
 use bytes::Bytes;
 
 use crate::parquet::{EncodedFile, FileEncoder, FileFormat};
@@ -13,20 +15,34 @@ pub(super) struct Output<'a> {
     encoder: FileEncoder,
     upload: Option<Box<dyn Upload>>,
     rows: usize,
+    /// If this is kept, the rows come with it as one more column.
+    pub origins: Option<Vec<u32>>,
 }
 
 impl<'a> Output<'a> {
-    pub fn new(lake: &'a Lake, table: &Table, format: &FileFormat) -> Result<Self> {
+    pub fn new(
+        lake: &'a Lake,
+        table: &Table,
+        format: &FileFormat,
+        is_traced: bool,
+    ) -> Result<Self> {
         Ok(Self {
             lake,
             path: writer::fresh_path(lake, table),
             encoder: FileEncoder::new(format)?,
             upload: None,
             rows: 0,
+            origins: is_traced.then(Vec::new),
         })
     }
 
-    pub async fn push(&mut self, rows: RecordBatch) -> Result<()> {
+    pub async fn push(&mut self, mut rows: RecordBatch) -> Result<()> {
+        if let Some(origins) = &mut self.origins {
+            let column = rows.remove_column(rows.num_columns() - 1);
+            origins.extend(
+                column.as_primitive::<Int32Type>().values().iter().map(|origin| *origin as u32),
+            );
+        }
         self.rows += rows.num_rows();
         self.encoder.write(&rows)?;
         match self.encoder.take_bytes(PART_BYTES) {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::time::Unit;
 use crate::typed::shape::{Field, Leaf, Meaning, Record, Shape, Wire};
-use crate::typed::{Encoding, MAX_SCHEMA_BYTES, WriterSchema};
+use crate::typed::{Encoding, MAX_SCHEMA_BYTES, WriterSchema, connect};
 
 #[derive(Default)]
 struct Parser {
@@ -99,6 +99,7 @@ impl Parser {
                     .map(|symbol| symbol.as_str().unwrap_or_default().into());
                 Wire::Enum((0..).zip(symbols).collect()).into()
             }
+            _ if connect::is_scaled_decimal(&name, json, "name") => Wire::ScaledDecimal.into(),
             _ => return self.record(name, json),
         };
         self.named.insert(name, shape.clone());
@@ -111,10 +112,9 @@ impl Parser {
         self.named.insert(name.clone(), Shape::Record(index));
         let namespace = name.rsplit_once('.').map_or("", |(namespace, _)| namespace);
         let field = |field: &Value| {
-            Ok(Field::new(
-                member(field, "name", Value::as_str)?,
-                self.shape(&field["type"], namespace)?,
-            ))
+            let shape = self.shape(&field["type"], namespace)?;
+            let is_always_set = !shape.is_nullable() || !field["default"].is_null();
+            Ok(Field { is_always_set, ..Field::new(member(field, "name", Value::as_str)?, shape) })
         };
         let fields = member(json, "fields", Value::as_array)?
             .iter()
@@ -171,7 +171,11 @@ fn leaf(wire: Wire, json: &Value) -> Shape {
         ("local-timestamp-millis", Wire::Long) => timestamp(Unit::Millis, false),
         ("local-timestamp-micros", Wire::Long) => timestamp(Unit::Micros, false),
         ("local-timestamp-nanos", Wire::Long) => timestamp(Unit::Nanos, false),
-        _ => Meaning::Plain,
+        _ => connect::meaning(
+            json["connect.name"].as_str().unwrap_or_default(),
+            &wire,
+            &json["connect.parameters"],
+        ),
     };
     Shape::Leaf(Leaf { wire, meaning })
 }

@@ -47,6 +47,8 @@ impl<'a> ProtobufReader<'a> {
 }
 
 impl<'a> Reader<'a> for ProtobufReader<'a> {
+    const MERGES_REPEATS: bool = true;
+
     #[inline(always)]
     fn leaf<'d>(&mut self, leaf: &'d Leaf, scratch: &'d mut String) -> Scanned<Datum<'d>>
     where

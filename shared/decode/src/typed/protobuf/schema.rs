@@ -134,6 +134,7 @@ impl WriterSchema {
             .collect();
         let shape = |message: &MessageDescriptor| Shape::Record(indices[message.full_name()]);
 
+        let is_compiled = base64_simd::STANDARD.check(text.as_bytes()).is_ok();
         let file = pool.get_file_by_name(MAIN).expect("just compiled");
         let mut own: Vec<_> =
             descriptors.iter().filter(|message| message.parent_file() == file).collect();
@@ -155,7 +156,7 @@ impl WriterSchema {
             records: descriptors.iter().map(|message| record(message, &shape)).collect(),
             root: shape(&root),
             encoding: Encoding::Protobuf(Messages {
-                tree: nested(file.messages(), &shape),
+                tree: nested(file.messages(), &shape, is_compiled),
                 by_name: own.into_iter().map(shape).collect(),
                 descriptors: descriptors.clone(),
             }),
@@ -168,17 +169,22 @@ fn explain(error: protox::Error) -> String {
     format!("{error:?}").replace(&format!("{MAIN}:"), "line ")
 }
 
-/// The messages that the compiler makes for maps are not counted: the text has none.
+/// The messages that stand for maps count where the schema has them: compiled, but not as text.
 fn nested(
     messages: impl Iterator<Item = MessageDescriptor>,
     shape: &dyn Fn(&MessageDescriptor) -> Shape,
+    is_compiled: bool,
 ) -> Vec<Nested> {
-    let written = messages.filter(|message| !message.is_map_entry());
+    let written = messages.filter(|message| is_compiled || !message.is_map_entry());
     written
         .map(|message| {
             Nested(
                 shape(&message),
-                nested(message.child_messages().collect::<Vec<_>>().into_iter(), shape),
+                nested(
+                    message.child_messages().collect::<Vec<_>>().into_iter(),
+                    shape,
+                    is_compiled,
+                ),
             )
         })
         .collect()

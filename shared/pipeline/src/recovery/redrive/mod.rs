@@ -85,6 +85,11 @@ impl Pipeline {
 
     async fn try_redrive(&self, request: &Redrive<'_>) -> Result<Redriven> {
         let host = &*self.lake.host;
+        if self.config.upsert.is_some() {
+            return Err(Error::configure(
+                "a change that is taken late could undo a newer one, or bring back a deleted row. Run `frazil run --from OFFSET` with the first dead letter's offset, which applies all since then again, in order",
+            ));
+        }
         if !request.dry_run {
             // For those that are still pending, and to find a stop before any is taken out.
             self.commit(Deadline::NONE).await?;

@@ -1,0 +1,226 @@
+//! Turns a round's changes into data files and position deletes, for one version of the table.
+
+mod assemble;
+mod current;
+mod fold;
+mod order;
+mod staged;
+mod unavailable;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_buffer::BooleanBuffer;
+use frazil_table::Table;
+use frazil_table::deletes::{DeleteIndex, write_deletes};
+use frazil_table::lookup::Keys;
+use frazil_table::manifest::{Content, DataFile, Entry, Manifests};
+use frazil_table::snapshot::NewSnapshot;
+use iceberg::spec::Operation;
+use itertools::Itertools;
+
+use self::current::{Findings, Hits, Search};
+use self::fold::{Fold, KeyState, Origin, Version};
+pub(crate) use self::order::Stamp;
+use self::staged::Staged;
+use crate::commit::Taken;
+use crate::committed::Head;
+use crate::cores::on_all_cores;
+use crate::{Pipeline, Result, columns};
+
+/// Most files are small, and their search mostly waits.
+const SPARE_SEARCHES: usize = 6;
+
+/// What a pending row does. The numbers are stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Write = 0,
+    /// A write from a snapshot.
+    Read = 1,
+    Delete = 2,
+    /// The key that the row before this one had until now.
+    Former = 3,
+    /// The same, where no other event deletes it.
+    FormerDeleted = 4,
+}
+
+/// In any order and letter case.
+pub(crate) fn same_names(
+    left: &[impl AsRef<str>],
+    right: impl IntoIterator<Item = impl AsRef<str>>,
+) -> bool {
+    let mut count = 0;
+    let is_in_left =
+        |name: &str| left.iter().any(|other| other.as_ref().eq_ignore_ascii_case(name));
+    right.into_iter().inspect(|_| count += 1).all(|name| is_in_left(name.as_ref()))
+        && count == left.len()
+}
+
+pub(crate) struct Upserts {
+    staged: Staged,
+    keys: Arc<Keys>,
+    /// The number of each staged row's key.
+    row_keys: Vec<u32>,
+    unavailable: Vec<(usize, BooleanBuffer)>,
+    /// By data file, kept from one attempt to the next.
+    hits: HashMap<String, Hits>,
+}
+
+impl Upserts {
+    /// `None` if there is no change among the results.
+    pub async fn read(
+        pipeline: &Pipeline,
+        table: &Table,
+        head: &Head,
+        taken: &[Taken],
+    ) -> Result<Option<Self>> {
+        let staged = Staged::read(&pipeline.lake, table, head, taken).await?;
+        let has_key = table.schema().identifier_field_ids().next().is_some();
+        if staged.kinds.is_empty() && (staged.truncates.is_empty() || !has_key) {
+            return Ok(None);
+        }
+        if !has_key {
+            return Err(crate::Error::configure(
+                "changes are pending, but the table has lost its identifier fields; set them again",
+            ));
+        }
+        let (keys, row_keys) = Keys::of(table, &staged.rows)?;
+        let unavailable = if pipeline.config.is_debezium() {
+            unavailable::find(&staged.rows)
+        } else {
+            Vec::new()
+        };
+        Ok(Some(Self { staged, keys: keys.into(), row_keys, unavailable, hits: HashMap::new() }))
+    }
+
+    pub fn last_truncate(&self) -> Option<Stamp> {
+        self.staged
+            .truncates
+            .iter()
+            .copied()
+            .filter(|truncate| truncate.time.is_some())
+            .max_by_key(|truncate| truncate.time)
+    }
+
+    /// Adds to the snapshot what these changes do to this version of the table.
+    pub async fn apply(
+        &mut self,
+        pipeline: &Pipeline,
+        table: &Table,
+        manifests: &Manifests,
+        snapshot: &mut NewSnapshot,
+    ) -> Result<()> {
+        let (lake, live) = (&pipeline.lake, manifests.live(table).await?);
+        let index = DeleteIndex::new(&live, table);
+        let data = live
+            .iter()
+            .filter(|entry| entry.file.content == Content::Data)
+            .sorted_by_key(|entry| entry.sequence_number)
+            .collect_vec();
+        let findings = self.search(pipeline, table, &data, &index).await?;
+        let states = self.fold(&findings);
+
+        let mut deletes = Vec::new();
+        for (entry, found) in data.iter().zip(findings) {
+            let replaced = found.hits.iter().filter(|(_, key)| states[*key as usize].is_changed);
+            let mut positions = &found.deleted | &found.truncated;
+            positions.extend(replaced.map(|(position, _)| *position));
+            if positions.len() == found.deleted.len() {
+                continue;
+            }
+            // Their positions are in the new one, so a data file never has more than one.
+            let own = index
+                .files_for(entry)
+                .into_iter()
+                .filter(|delete| delete.referenced_data_file.as_ref() == Some(&entry.file.path));
+            snapshot.removed.extend(own);
+            match !found.truncated.is_empty() && positions.len() == entry.file.rows {
+                true => snapshot.removed.push(entry.file.clone()),
+                false => deletes.push((entry.file.clone(), positions)),
+            }
+        }
+
+        let keeps_deleted =
+            pipeline.config.upsert.as_ref().is_some_and(|upsert| upsert.soft_deletes);
+        let written =
+            states.iter().filter(|state| state.is_changed && (keeps_deleted || !state.is_deleted));
+        let versions =
+            written.filter_map(|state| Some((state.version.as_ref()?, state.is_deleted))).collect();
+        let files: Vec<Arc<DataFile>> = data.iter().map(|entry| entry.file.clone()).collect();
+        let rows = assemble::write_rows(lake, table, &self.staged.rows, &files, versions);
+        let (rows, deletes) =
+            tokio::try_join!(rows, async { Ok(write_deletes(lake, table, &deletes).await?) })?;
+        snapshot.operation =
+            match (rows.is_empty(), deletes.is_empty() && snapshot.removed.is_empty()) {
+                (_, true) => Operation::Append,
+                (true, false) => Operation::Delete,
+                (false, false) => Operation::Overwrite,
+            };
+        snapshot.added = [rows, deletes].concat();
+        Ok(())
+    }
+
+    async fn search(
+        &mut self,
+        pipeline: &Pipeline,
+        table: &Table,
+        data: &[&Entry],
+        index: &DeleteIndex<'_>,
+    ) -> Result<Vec<Findings>> {
+        let search = Arc::new(Search {
+            lake: pipeline.lake.clone(),
+            table: table.clone(),
+            keys: self.keys.clone(),
+            truncates: self.staged.truncates.clone(),
+            oldest_change: self.staged.stamps.iter().filter_map(|stamp| stamp.time).min(),
+        });
+        let examine = |entry: &&Entry| {
+            search.clone().examine(
+                entry.file.clone(),
+                index.files_for(entry),
+                self.hits.get(&entry.file.path).cloned(),
+            )
+        };
+        let findings = on_all_cores(data.iter().map(examine).collect(), SPARE_SEARCHES).await?;
+        self.hits = data
+            .iter()
+            .zip(&findings)
+            .map(|(entry, found)| (entry.file.path.clone(), found.hits.clone()))
+            .collect();
+        Ok(findings)
+    }
+
+    /// `findings` are in the order in which their files were written.
+    fn fold(&self, findings: &[Findings]) -> Vec<KeyState> {
+        let mut states =
+            vec![KeyState { is_deleted: true, ..KeyState::default() }; self.keys.count()];
+        for (file, found) in findings.iter().enumerate() {
+            for (number, (position, key)) in found.hits.iter().enumerate() {
+                let is_deleted =
+                    found.deleted.contains(*position) || found.truncated.contains(*position);
+                let state = &mut states[*key as usize];
+                if state.is_deleted || !is_deleted {
+                    let stamp = found.stamps.get(number).copied().filter(|_| !is_deleted);
+                    *state = KeyState {
+                        stamp,
+                        version: Some(Version::whole(Origin::Stored((file, *position)))),
+                        is_deleted,
+                        is_changed: false,
+                    };
+                }
+            }
+        }
+        let names = self.staged.rows.schema_ref().fields().iter().map(|field| field.name());
+        let own_columns = names
+            .positions(|name| columns::is_own(name) && !name.eq_ignore_ascii_case(columns::RESCUED))
+            .collect_vec();
+        Fold {
+            staged: &self.staged,
+            keys: &self.row_keys,
+            unavailable: &self.unavailable,
+            own_columns: &own_columns,
+        }
+        .apply(&mut states);
+        states
+    }
+}

@@ -1,0 +1,75 @@
+//! Which of two changes is the later.
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Int32Type, TimestampMicrosecondType};
+use arrow_array::{Array, RecordBatch};
+use frazil_ledger::Truncate;
+use frazil_table::parquet::FileFormat;
+use frazil_table::{Table, schema};
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::{Result, columns};
+
+/// Changes from one Kafka partition arrive in order. Between partitions the timestamp decides.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    /// The partition, mixed with the topic where a table has several.
+    stream: i64,
+    /// In milliseconds since the epoch.
+    pub time: Option<i64>,
+}
+
+impl From<&Truncate> for Stamp {
+    fn from(truncate: &Truncate) -> Self {
+        Self { stream: truncate.partition.into(), time: truncate.time }
+    }
+}
+
+impl Stamp {
+    /// The columns that stamps are read from.
+    pub fn format(table: &Table) -> Result<FileFormat> {
+        let ids = [columns::TOPIC, columns::PARTITION, columns::TIMESTAMP]
+            .map(|name| table.schema().field_by_name_case_insensitive(name));
+        let ids = Vec::from_iter(ids.into_iter().flatten().map(|field| field.id));
+        Ok(FileFormat::of_fields(schema::keep_only(table.schema().as_struct().fields(), &ids))?)
+    }
+
+    pub fn of_rows(rows: &RecordBatch) -> Vec<Self> {
+        let column = |name| {
+            columns::by_name(rows, name).expect("ingest has given the table Frazil's columns")
+        };
+        let topics = columns::by_name(rows, columns::TOPIC).map(|topics| topics.as_string::<i32>());
+        let times = column(columns::TIMESTAMP).as_primitive::<TimestampMicrosecondType>();
+        let stamp = |(row, (partition, time)): (usize, (Option<i32>, Option<i64>))| {
+            let topic = topics
+                .filter(|topics| topics.is_valid(row))
+                .map_or(0, |topics| xxh3_64(topics.value(row).as_bytes()));
+            Self {
+                stream: i64::from(partition.unwrap_or(-1)) ^ (topic << 32) as i64,
+                time: time.map(|micros| micros / 1000),
+            }
+        };
+        column(columns::PARTITION)
+            .as_primitive::<Int32Type>()
+            .iter()
+            .zip(times)
+            .enumerate()
+            .map(stamp)
+            .collect()
+    }
+
+    fn times_across(self, other: Self) -> Option<(i64, i64)> {
+        self.time.zip(other.time).filter(|_| self.stream != other.stream)
+    }
+
+    /// Whether this is the later, although it arrived first.
+    pub fn outranks(self, later_arrival: Self) -> bool {
+        self.times_across(later_arrival).is_some_and(|(own, other)| own > other)
+    }
+
+    /// Whether a row outlasts a truncate that arrives after it.
+    pub fn outlasts(self, truncate: Self) -> bool {
+        self.times_across(truncate).is_some_and(|(own, other)| own >= other)
+    }
+}

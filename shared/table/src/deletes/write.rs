@@ -1,0 +1,136 @@
+//! Writes position deletes: a Parquet file for each data file in format 2, and in format 3 one
+//! Puffin file with a deletion vector for each.
+
+use std::sync::Arc;
+
+use arrow_array::{Int64Array, RecordBatch, StringArray};
+use iceberg::metadata_columns::{
+    RESERVED_FIELD_ID_DELETE_FILE_PATH, RESERVED_FIELD_ID_DELETE_FILE_POS, RESERVED_FIELD_ID_POS,
+};
+use iceberg::spec::{FormatVersion, NestedField, PrimitiveType};
+use roaring::RoaringTreemap;
+use serde_json::json;
+
+use super::filter::VECTOR_MAGIC;
+use crate::manifest::{ColumnMetrics, Content, DataFile, Metrics};
+use crate::parquet::{FileEncoder, FileFormat};
+use crate::{Lake, Result, Table, in_parallel, writer};
+
+const PUFFIN_MAGIC: &[u8] = b"PFA1";
+const BATCH_ROWS: usize = 8192;
+
+/// Each data file comes with all of its deleted positions, old and new.
+pub async fn write_deletes(
+    lake: &Lake,
+    table: &Table,
+    deletes: &[(Arc<DataFile>, RoaringTreemap)],
+) -> Result<Vec<Arc<DataFile>>> {
+    if table.metadata.format_version() >= FormatVersion::V3 && !deletes.is_empty() {
+        return write_vectors(lake, table, deletes).await;
+    }
+    in_parallel(
+        deletes.iter().map(|(data, positions)| write_positions(lake, table, data, positions)),
+    )
+    .await
+}
+
+fn deletes_of(data: &DataFile, positions: &RoaringTreemap) -> DataFile {
+    DataFile {
+        content: Content::PositionDeletes,
+        spec_id: data.spec_id,
+        partition: data.partition.clone(),
+        rows: positions.len(),
+        referenced_data_file: Some(data.path.clone()),
+        ..DataFile::default()
+    }
+}
+
+async fn write_positions(
+    lake: &Lake,
+    table: &Table,
+    data: &DataFile,
+    positions: &RoaringTreemap,
+) -> Result<Arc<DataFile>> {
+    let format = FileFormat::of_fields(vec![
+        NestedField::required(
+            RESERVED_FIELD_ID_DELETE_FILE_PATH,
+            "file_path",
+            PrimitiveType::String.into(),
+        )
+        .into(),
+        NestedField::required(RESERVED_FIELD_ID_DELETE_FILE_POS, "pos", PrimitiveType::Long.into())
+            .into(),
+    ])?;
+    let mut encoder = FileEncoder::new(&format)?;
+    let all = Int64Array::from_iter_values(positions.iter().map(|position| position as i64));
+    let paths = StringArray::new_repeated(&data.path, all.len().min(BATCH_ROWS));
+    for start in (0..all.len()).step_by(BATCH_ROWS) {
+        let count = BATCH_ROWS.min(all.len() - start);
+        encoder.write(&RecordBatch::try_new(
+            format.arrow.clone(),
+            vec![Arc::new(paths.slice(0, count)), Arc::new(all.slice(start, count))],
+        )?)?;
+    }
+    let file = encoder.finish()?;
+    // Older readers tell by these bounds which data file it is for.
+    let path = Some(data.path.clone().into_bytes());
+    let bounds = ColumnMetrics {
+        id: RESERVED_FIELD_ID_DELETE_FILE_PATH,
+        values: Some(all.len() as i64),
+        nulls: Some(0),
+        lower: path.clone(),
+        upper: path,
+        ..ColumnMetrics::default()
+    };
+    Ok(Arc::new(DataFile {
+        path: writer::store(lake, table, &file).await?,
+        format: "PARQUET".into(),
+        size: file.size,
+        metrics: Metrics::new(&[bounds]),
+        ..deletes_of(data, positions)
+    }))
+}
+
+async fn write_vectors(
+    lake: &Lake,
+    table: &Table,
+    deletes: &[(Arc<DataFile>, RoaringTreemap)],
+) -> Result<Vec<Arc<DataFile>>> {
+    let path = format!("{}/{}.puffin", table.data_folder(), lake.host.uuid());
+    let (mut bytes, mut blobs, mut files) = (PUFFIN_MAGIC.to_vec(), Vec::new(), Vec::new());
+    for (data, positions) in deletes {
+        let (offset, blob) = (bytes.len(), vector(positions));
+        bytes.extend(&blob);
+        blobs.push(json!({
+            "type": "deletion-vector-v1",
+            "fields": [RESERVED_FIELD_ID_POS],
+            "snapshot-id": -1,
+            "sequence-number": -1,
+            "offset": offset,
+            "length": blob.len(),
+            "properties": { "referenced-data-file": data.path, "cardinality": positions.len().to_string() },
+        }));
+        files.push(DataFile {
+            path: path.clone(),
+            format: "PUFFIN".into(),
+            content_offset: Some(offset as i64),
+            content_size: Some(blob.len() as i64),
+            ..deletes_of(data, positions)
+        });
+    }
+    let footer = json!({ "blobs": blobs, "properties": { "created-by": "frazil" } }).to_string();
+    let (length, no_flags) = ((footer.len() as u32).to_le_bytes(), [0; 4]);
+    bytes.extend([PUFFIN_MAGIC, footer.as_bytes(), &length, &no_flags, PUFFIN_MAGIC].concat());
+    let size = bytes.len() as u64;
+    lake.storage.put(&path, bytes.into()).await?;
+    Ok(files.into_iter().map(|file| Arc::new(DataFile { size, ..file })).collect())
+}
+
+/// A length, a magic number, the bitmap and a checksum.
+fn vector(positions: &RoaringTreemap) -> Vec<u8> {
+    let mut checked = VECTOR_MAGIC.to_vec();
+    positions.serialize_into(&mut checked).expect("memory takes any write");
+    let mut crc = flate2::Crc::new();
+    crc.update(&checked);
+    [&(checked.len() as u32).to_be_bytes()[..], &checked, &crc.sum().to_be_bytes()].concat()
+}
