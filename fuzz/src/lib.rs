@@ -6,7 +6,7 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow_array::cast::AsArray;
-use frazil_config::{Config, Format, Pipeline};
+use frazil_config::{Codec, Config, Format, Pipeline, Upsert};
 use frazil_decode::WriterSchema;
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::ingest::{Input, RowWriter};
@@ -58,6 +58,12 @@ pub fn run(target: &str, input: &[u8]) -> Option<usize> {
     let pieces = pieces(rest);
     let format = match target {
         "json" => return Some(decode(&config, &config, &pieces)),
+        "debezium" => {
+            config.encoding.value.format = Format::Debezium;
+            config.encoding.key = Some(Codec { format: Format::Any, schema: None });
+            config.upsert = (options & 8 != 0).then_some(Upsert { key: None, soft_deletes: false });
+            return Some(decode(&config, &config, &pieces));
+        }
         "avro" => Format::Avro,
         "protobuf" => Format::Protobuf,
         other => panic!("there is no target {other}"),
@@ -85,7 +91,8 @@ fn decode(earlier: &Pipeline, config: &Pipeline, records: &[&[u8]]) -> usize {
         writer.decode(&Input::whole(config, &all, &none), 1).expect("no record fails its batch");
     let rows = &decoded.rows;
     assert!(
-        decoded.stopped_at.is_some() || rows.num_rows() + decoded.rejected.len() == records.len()
+        decoded.stopped_at.is_some()
+            || decoded.counts.rows as usize + decoded.rejected.len() == records.len()
     );
     rows.columns().iter().for_each(|column| column.to_data().validate_full().expect("valid Arrow"));
     writer.format.encode(rows).expect("rows can be written");

@@ -50,6 +50,19 @@ impl<'w, 'l> Filler<'w, 'l> {
         at: At,
     ) -> Scanned<()> {
         let record = &self.records[record];
+        reader.leading_scalars(
+            record,
+            #[inline(always)]
+            |index, datum| match &slots[index] {
+                Slot::Column(column, Target::Scalar) if members.columns[*column].len <= at.slot => {
+                    let path = Path::Name(at.path, &record.fields[index].name);
+                    self.walker
+                        .place(datum, &mut members.columns[*column], at.slot, &path)
+                        .map(|()| true)
+                }
+                _ => Ok(false),
+            },
+        )?;
         reader.record(
             record,
             #[inline(always)]

@@ -97,6 +97,17 @@ pub(crate) trait Reader<'a>: Sized {
     /// Which of a union's branches follows.
     fn branch(&mut self, branches: &[(String, Shape)]) -> Scanned<usize>;
 
+    /// May come before `record`, which then reads the rest. Offers the first fields, for as long as
+    /// they are simple and `place` takes them, in a loop that is tighter than the general one.
+    #[inline(always)]
+    fn leading_scalars(
+        &mut self,
+        _: &Record,
+        _place: impl FnMut(usize, Datum) -> Scanned<bool>,
+    ) -> Scanned<()> {
+        Ok(())
+    }
+
     fn record(
         &mut self,
         record: &Record,

@@ -6,8 +6,8 @@ mod wire;
 
 pub(crate) use self::schema::Messages;
 use self::wire::Raw;
-use super::shape::{Leaf, Record, Shape};
-use super::{Member, Reader};
+use super::shape::{Leaf, Record, Shape, Wire};
+use super::{Member, Reader, take_array, text, varint};
 use crate::Datum;
 use crate::fault::{Fault, Scanned};
 
@@ -18,13 +18,15 @@ pub(crate) struct ProtobufReader<'a> {
     rest: &'a [u8],
     /// For each open message, which of its fields have come.
     pub seen: Vec<bool>,
+    /// The index of the next field of a message whose first ones have been read.
+    resume_at: Option<usize>,
 }
 
 impl<'a> ProtobufReader<'a> {
     /// `seen` only lends its memory.
     pub fn new(message: &'a [u8], mut seen: Vec<bool>) -> Self {
         seen.clear();
-        Self { number: 0, current: Raw::Bytes(message), rest: &[], seen }
+        Self { number: 0, current: Raw::Bytes(message), rest: &[], seen, resume_at: None }
     }
 
     /// Visits the current field and each repetition that follows it at once.
@@ -62,15 +64,58 @@ impl<'a> Reader<'a> for ProtobufReader<'a> {
     }
 
     #[inline(always)]
+    fn leading_scalars(
+        &mut self,
+        record: &Record,
+        mut place: impl FnMut(usize, Datum) -> Scanned<bool>,
+    ) -> Scanned<()> {
+        let (base, mut rest, mut next) = (self.seen.len(), self.current.bytes()?, 0);
+        self.seen.resize(base + record.fields.len(), false);
+        let seen = &mut self.seen[base..];
+        for (index, field) in record.fields.iter().enumerate() {
+            let mut ahead = rest;
+            let (Shape::Leaf(leaf), Ok(tag)) = (&field.shape, varint(&mut ahead)) else { break };
+            if tag >> 3 > field.number.into() {
+                continue;
+            } else if tag >> 3 < field.number.into() || field.group != index {
+                break;
+            }
+            let is_placed = match (&leaf.wire, tag & 7) {
+                (Wire::Int64, 0) => place(index, Datum::Long(varint(&mut ahead)? as i64))?,
+                (Wire::Int32, 0) => place(index, Datum::Long(wire::int32(varint(&mut ahead)?)))?,
+                (Wire::Double, 1) => {
+                    place(index, Datum::Double(f64::from_le_bytes(take_array(&mut ahead)?)))?
+                }
+                (Wire::Text, 2) => place(index, text(wire::value(&mut ahead, 2)?.bytes()?)?)?,
+                (Wire::Timestamp, 2) => {
+                    place(index, well_known::timestamp(wire::value(&mut ahead, 2)?)?)?
+                }
+                (_, wire_type @ (0 | 1 | 5)) => place(
+                    index,
+                    wire::value(&mut ahead, wire_type)?.read(leaf, &mut String::new())?,
+                )?,
+                _ => false,
+            };
+            if !is_placed {
+                break;
+            }
+            (seen[index], rest, next) = (true, ahead, index + 1);
+        }
+        (self.current, self.resume_at) = (Raw::Bytes(rest), Some(next));
+        Ok(())
+    }
+
+    #[inline(always)]
     fn record(
         &mut self,
         record: &Record,
         mut each: impl FnMut(&mut Self, Member) -> Scanned<()>,
     ) -> Scanned<()> {
-        let (fields, outer_rest, base) = (&record.fields, self.rest, self.seen.len());
+        let (fields, outer_rest, resume_at) = (&record.fields, self.rest, self.resume_at.take());
+        let base = self.seen.len() - resume_at.map_or(0, |_| fields.len());
         self.seen.resize(base + fields.len(), false);
         self.rest = self.current.bytes()?;
-        let (mut expected, mut absent_from) = (0, 0);
+        let (mut expected, mut absent_from) = (resume_at.unwrap_or(0), 0);
         // One loop, so that `each` is called in one place and can be inlined.
         loop {
             let name;

@@ -26,6 +26,17 @@ pub(super) fn wire_of(full_name: &str) -> Option<Wire> {
     })
 }
 
+#[inline(always)]
+pub(super) fn timestamp(message: Raw) -> Scanned<Datum<'static>> {
+    let (mut bytes, mut parts) = (message.bytes()?, [0; 2]);
+    while !bytes.is_empty() {
+        let (number, raw) = field(&mut bytes)?;
+        *parts.get_mut(number as usize - 1).ok_or(Fault::WrongType)? = raw.varint()? as i64;
+    }
+    let [seconds, nanos] = parts.map(i128::from);
+    Ok(Datum::Timestamp { nanos: seconds * 1_000_000_000 + nanos, zoned: true })
+}
+
 #[inline(never)]
 pub(super) fn read<'a>(
     wire: &'a Wire,
@@ -33,12 +44,7 @@ pub(super) fn read<'a>(
     scratch: &'a mut String,
 ) -> Scanned<Datum<'a>> {
     match wire {
-        Wire::Timestamp => {
-            let [seconds, nanos] = fields(message)?;
-            let nanos = i128::from(seconds.varint()? as i64) * 1_000_000_000
-                + i128::from(nanos.varint()? as i64);
-            Ok(Datum::Timestamp { nanos, zoned: true })
-        }
+        Wire::Timestamp => timestamp(message),
         Wire::Wrapper(inner) => fields::<1>(message)?[0].read(inner, scratch),
         Wire::ScaledDecimal => {
             let [units, _precision, scale] = fields(message)?;

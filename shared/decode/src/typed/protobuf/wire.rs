@@ -81,6 +81,12 @@ pub(super) fn fields<const N: usize>(message: Raw<'_>) -> Scanned<[Raw<'_>; N]> 
     Ok(found)
 }
 
+/// Some writers spell a negative one in 32 bits.
+#[inline(always)]
+pub(super) fn int32(number: u64) -> i64 {
+    u32::try_from(number).map_or(number as i64, |short| (short as i32).into())
+}
+
 macro_rules! accessor {
     ($name:ident, $variant:ident, $of:ty) => {
         #[inline(always)]
@@ -108,12 +114,7 @@ impl<'a> Raw<'a> {
         Ok(match &leaf.wire {
             Wire::Double => Datum::Double(f64::from_bits(self.fixed64()?)),
             Wire::Int64 => Datum::Long(self.varint()? as i64),
-            // Some writers spell a negative one in 32 bits.
-            Wire::Int32 => self.varint().map(|number| {
-                Datum::Long(
-                    u32::try_from(number).map_or(number as i64, |short| (short as i32).into()),
-                )
-            })?,
+            Wire::Int32 => Datum::Long(int32(self.varint()?)),
             Wire::Text => text(self.bytes()?)?,
             Wire::Uint32 => self
                 .varint()
