@@ -55,6 +55,7 @@ locals {
     ]
   ])
 
+  # All of these read the mapping's EventCount metrics.
   topic_alarms = flatten([
     for name, topic in local.mapped_topics : [
       for alarm in [
@@ -81,7 +82,7 @@ locals {
           namespace  = "AWS/Lambda"
           dimensions = { EventSourceMappingUUID = aws_lambda_event_source_mapping.topic[name].uuid }
       }) if try(alarm.when, true)
-    ]
+    ] if var.mapping_metrics
   ])
 
   function_alarms = [

@@ -1,6 +1,7 @@
 locals {
-  # With a short freshness, commit loops for 70 seconds.
-  timeouts  = { ingest = 60, commit = 120, compact = 840 }
+  # Commit's loop for a short freshness takes 70 seconds. An upsert's search of a large table, or a
+  # retype, can take far longer, and a round may use only half of the time left.
+  timeouts  = { ingest = 60, commit = 840, compact = 840 }
   functions = toset(keys(local.timeouts))
 
   # Spelled out, so that a plan shows the policies in full.

@@ -45,8 +45,11 @@ resource "aws_lambda_event_source_mapping" "topic" {
   maximum_batching_window_in_seconds = each.value.batch_window_seconds
   tags                               = var.tags
 
-  metrics_config {
-    metrics = ["EventCount"]
+  dynamic "metrics_config" {
+    for_each = var.mapping_metrics ? [1] : []
+    content {
+      metrics = ["EventCount"]
+    }
   }
 
   dynamic "self_managed_event_source" {

@@ -96,6 +96,12 @@ variable "create_mappings" {
   default     = true
 }
 
+variable "mapping_metrics" {
+  description = "False leaves out the mappings' EventCount metrics and the alarms on them, in case AWS refuses them without provisioned pollers."
+  type        = bool
+  default     = true
+}
+
 variable "kms_key_arn" {
   description = "A key for the ledger, the logs, the stored config and the functions' environment. Its policy must admit CloudWatch Logs."
   type        = string

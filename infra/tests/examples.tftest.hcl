@@ -72,7 +72,7 @@ run "msk_with_defaults" {
     error_message = "The ledger is unprotected."
   }
   assert {
-    condition     = alltrue([for function in aws_lambda_function.function : function.architectures[0] == "arm64"]) && aws_lambda_function.function["commit"].timeout == 120
+    condition     = alltrue([for function in aws_lambda_function.function : function.architectures[0] == "arm64"]) && aws_lambda_function.function["commit"].timeout == 840
     error_message = "The functions' defaults have changed."
   }
   assert {
@@ -88,6 +88,25 @@ run "msk_with_defaults" {
       alarm.treat_missing_data == "breaching" && alarm.comparison_operator == "LessThanThreshold" if endswith(alarm.metric_name, "Heartbeat")
     ])
     error_message = "A heartbeat alarm would stay quiet when its function never runs."
+  }
+}
+
+run "without_mapping_metrics" {
+  command = plan
+
+  variables {
+    config_file     = "examples/msk/frazil.toml"
+    mapping_metrics = false
+    failure_bucket  = { arn = "arn:aws:s3:::failures" }
+  }
+
+  assert {
+    condition     = length(aws_lambda_event_source_mapping.topic["taxi.raw_trips"].metrics_config) == 0
+    error_message = "The mapping still asks for metrics."
+  }
+  assert {
+    condition     = toset([for alarm in aws_cloudwatch_metric_alarm.this : alarm.metric_name if alarm.namespace == "AWS/Lambda"]) == toset(["OffsetLag", "Errors"])
+    error_message = "Of the alarms on Lambda's metrics, exactly those on lag and errors must stay."
   }
 }
 
