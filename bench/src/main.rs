@@ -11,6 +11,7 @@ mod report;
 mod scale;
 mod start;
 mod stock;
+mod upserts;
 
 use clap::Parser;
 
@@ -31,6 +32,10 @@ enum Benchmark {
     Aging,
     /// Compaction against Spark's, and of 4 GB
     Compaction,
+    /// 100,000 updates into tables of up to 50 million rows, against DuckDB's search for their keys
+    Upserts,
+    /// DuckDB's scan of a table after 1,000 upsert commits, against a fresh copy
+    UpsertScans,
     /// What AWS would charge for several loads
     Cost,
     /// From produce to visible, with `freshness = "10s"`
@@ -51,6 +56,8 @@ fn main() {
         Benchmark::Scale => runtime.block_on(scale::run()),
         Benchmark::Aging => aging::run(),
         Benchmark::Compaction => runtime.block_on(compaction::run()),
+        Benchmark::Upserts => runtime.block_on(upserts::commits()),
+        Benchmark::UpsertScans => runtime.block_on(upserts::scans()),
         Benchmark::Cost => runtime.block_on(cost::run()),
         Benchmark::Freshness => runtime.block_on(freshness::run()),
         Benchmark::Start { bootstrap } => runtime.block_on(start::run(bootstrap)),

@@ -1,6 +1,7 @@
 //! What the tests and the benchmarks share: projects, servers, other engines and data.
 
 pub mod aws;
+pub mod changes;
 pub mod chaos;
 pub mod data;
 pub mod engines;

@@ -6,6 +6,7 @@ mod chaos;
 mod check;
 mod cleanup;
 mod compaction;
+mod debezium;
 mod delivery;
 mod end_to_end;
 mod events;
@@ -17,6 +18,7 @@ mod kafka_logins;
 mod kafka_run;
 mod ledger;
 mod lines;
+mod mirrors;
 mod monitoring;
 mod parquet_files;
 mod partitioning;
@@ -29,6 +31,7 @@ mod scale;
 mod shaping;
 mod simulation;
 mod stops;
+mod upserts;
 mod values;
 
 #[global_allocator]

@@ -37,6 +37,7 @@ pub struct History {
     pub deleted: BTreeSet<i64>,
     /// Whether the ledger or the table has lost anything through no fault of Frazil's.
     pub has_lost: bool,
+    pub was_reapplying_cut_short: bool,
 }
 
 /// One process, which a new one with empty caches replaces whenever it crashes.
@@ -206,6 +207,7 @@ impl Simulation {
             let table = [TABLE, TABLE, "n.t_a"][rng.usize(..3)];
             let work = async |pipeline: &Pipeline, _| match repair {
                 Repair::Redrive => pipeline.redrive(&REDRIVE).await.map(drop),
+                Repair::Reapply => self.reapply(pipeline).await,
                 Repair::Retype(to) => {
                     let loaded = pipeline.lake.catalog.load(table).await?;
                     if loaded.is_none_or(|table| table.schema().field_by_name("p").is_none()) {
@@ -214,7 +216,9 @@ impl Simulation {
                     pipeline.retype(table, "p", to, false).await.map(drop)
                 }
             };
-            process.invoke(work).await;
+            if !process.invoke(work).await && repair == Repair::Reapply {
+                self.history().was_reapplying_cut_short = true;
+            }
         }
     }
 

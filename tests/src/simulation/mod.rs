@@ -6,6 +6,7 @@ pub mod aging;
 mod meddler;
 mod scenario;
 mod services;
+mod upserts;
 mod verdict;
 mod world;
 
@@ -17,6 +18,7 @@ use frazil_pipeline::Pipeline;
 
 use self::actors::{History, Simulation};
 use self::scenario::Scenario;
+pub use self::upserts::rows_by_id;
 pub use self::world::{Faults, HOUR, Link, START_MS, World};
 
 /// Runs `work` on one thread, with a clock that jumps ahead whenever all are waiting.

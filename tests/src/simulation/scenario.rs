@@ -4,6 +4,7 @@ use fastrand::Rng;
 use frazil_config::Config;
 use frazil_pipeline::batch::Batch;
 
+use super::upserts::random_changes;
 use super::world::{Faults, START_MS};
 
 pub const TOPIC: &str = "t";
@@ -14,6 +15,7 @@ pub const DAY_MS: i64 = 86_400_000;
 pub struct Record {
     pub offset: i64,
     pub timestamp: i64,
+    pub key: Option<String>,
     pub value: String,
     /// The field `p`, whose column is retyped.
     pub price: Option<f64>,
@@ -39,6 +41,7 @@ pub enum Meddling {
 pub enum Repair {
     Retype(&'static str),
     Redrive,
+    Reapply,
 }
 
 pub struct Scenario {
@@ -61,8 +64,11 @@ impl Scenario {
         // A rollback may undo a delete, and one whose every trace expires before it is seen cannot
         // be detected, so those are not mixed.
         let rolls_back = rng.u8(..4) == 0;
+        let upserts = rng.u8(..3) == 0;
         let others: &[&[Meddling]] = if rolls_back {
             &[&[RollBack]]
+        } else if upserts {
+            &[&[ExpireAll]]
         } else {
             &[&[ExpireAll], &[DeleteByPosition], &[DeleteByValue]]
         };
@@ -73,6 +79,7 @@ impl Scenario {
             .chain(others)
             .filter(|group| group[0] == RollBack || rng.u8(..3) == 0)
             .flat_map(|group| group.to_vec())
+            .filter(|act| !(upserts && *act == Append))
             .collect();
 
         let mut settings = vec!["columns = { id = 'long' }"];
@@ -84,19 +91,34 @@ impl Scenario {
             "retain = '3d'",
         ];
         settings.extend(
-            options.into_iter().take(if rolls_back { 4 } else { 5 }).filter(|_| rng.u8(..3) == 0),
+            options
+                .into_iter()
+                .take(if rolls_back || upserts { 4 } else { 5 })
+                .filter(|_| rng.u8(..3) == 0),
         );
         // Format 3 has no position delete files.
         settings.extend(
             (rng.bool() && !meddling.contains(&DeleteByPosition)).then_some("format_version = 3"),
         );
         let route = "route = { field = 'k', table = 'n.t_{}', max_tables = 2 }";
-        settings.extend((rng.u8(..3) == 0).then_some(route));
-        // A rollback brings no dead letter back, so it would undo a redrive's rows for good.
-        let repairs = [Repair::Retype("string"), Repair::Retype("double"), Repair::Redrive]
-            .into_iter()
-            .filter(|repair| rng.u8(..3) == 0 && !(rolls_back && *repair == Repair::Redrive))
-            .collect();
+        let mut repairs = vec![Repair::Retype("string")];
+        if upserts {
+            settings.retain(|setting| !setting.starts_with("partition_by"));
+            settings.push(
+                ["format = 'debezium'", "format = 'debezium'\npartition_by = 'k'"][rng.usize(..2)],
+            );
+        } else {
+            settings.extend((rng.u8(..3) == 0).then_some(route));
+            repairs.push(Repair::Retype("double"));
+        }
+        // A rollback into the middle of either of these is more than a rewind can mend.
+        repairs.extend((!rolls_back).then_some(if upserts {
+            Repair::Reapply
+        } else {
+            Repair::Redrive
+        }));
+        repairs.retain(|_| rng.u8(..3) == 0);
+        let count = rng.i32(1..=3);
         let text =
             format!("[[pipeline]]\ntopic = '{TOPIC}'\ntable = '{TABLE}'\n{}", settings.join("\n"));
 
@@ -114,8 +136,14 @@ impl Scenario {
             rest: rng.bool(),
             meddling,
             repairs,
-            partitions: (0..rng.i32(1..=3))
-                .map(|partition| random_records(rng, partition))
+            partitions: (0..count)
+                .map(|partition| {
+                    if upserts {
+                        random_changes(rng, partition, count == 1)
+                    } else {
+                        random_records(rng, partition)
+                    }
+                })
                 .collect(),
         }
     }
@@ -126,11 +154,12 @@ impl Scenario {
         for (partition, places) in cuts {
             for record in &self.partitions[*partition][places.clone()] {
                 let value = batch.store(record.value.as_bytes());
+                let key = record.key.as_ref().map(|key| batch.store(key.as_bytes()));
                 batch.push(
                     *partition as i32,
                     record.offset,
                     Some(record.timestamp),
-                    None,
+                    key,
                     Some(value),
                 );
             }
@@ -158,6 +187,7 @@ fn random_records(rng: &mut Rng, partition: i32) -> Vec<Record> {
         Record {
             offset,
             timestamp: START_MS + (rng.i64(0..days) - 1) * DAY_MS + offset,
+            key: None,
             value,
             price,
         }

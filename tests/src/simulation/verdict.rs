@@ -31,6 +31,9 @@ impl Simulation {
             }
             pipeline.commit(Deadline::NONE).await.unwrap();
         }
+        if self.scenario.config.upsert.is_some() {
+            self.mend_upserts(&pipeline).await;
+        }
         if self.scenario.repairs.contains(&Repair::Redrive) {
             // Finishes one that was cut short.
             pipeline.redrive(&REDRIVE).await.unwrap();
@@ -75,6 +78,10 @@ impl Simulation {
     }
 
     async fn check(&self, pipeline: &Pipeline, is_tidy: bool) {
+        if self.scenario.config.upsert.is_some() {
+            self.check_files_exist(pipeline, &pipeline.load_table().await.unwrap().unwrap()).await;
+            return self.check_upserts(pipeline).await;
+        }
         let mut found: BTreeMap<i64, usize> = BTreeMap::new();
         for suffix in ["", "_dead_letters", "_a", "_b", "_c"] {
             if let Some(table) =

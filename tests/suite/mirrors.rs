@@ -1,0 +1,156 @@
+//! Changes to a source table for which Debezium has no events.
+
+use frazil_tests::assert_mentions;
+use frazil_tests::changes::{Change, Feed, event};
+use frazil_tests::engines::ENGINES;
+use serde_json::{Value, json};
+
+use crate::debezium::mirror;
+
+/// With a schema that has the row's fields, each of its value's type.
+fn typed(op: &str, row: Value) -> Change {
+    let column = |(name, value): (&String, &Value)| {
+        let of = if value.is_string() {
+            "string"
+        } else if value.as_i64() > Some(i32::MAX.into()) {
+            "int64"
+        } else {
+            "int32"
+        };
+        json!({"field": name, "type": of, "optional": !name.starts_with("always")})
+    };
+    let columns = row.as_object().unwrap().iter().map(column).collect();
+    event(op, row).typed(&columns)
+}
+
+/// The changes stop the pipeline, with these words, until the command has been run.
+async fn mend(
+    feed: &mut Feed,
+    changes: impl IntoIterator<Item = Change>,
+    words: &str,
+    command: &str,
+) {
+    let (batch, project) = (feed.batch(changes), &feed.project);
+    for _ in 0..2 {
+        assert_mentions(
+            project.try_deliver(&batch).await.unwrap_err(),
+            &[&words.replace("TABLE", &project.table)],
+        );
+    }
+    project.frazil(&Vec::from_iter(command.replace("TABLE", &project.table).split(' '))).await;
+    assert_eq!(project.deliver(&batch).await.dead_letters, 0);
+    project.commit().await;
+}
+
+#[tokio::test]
+async fn columns_are_added_and_widened_with_no_command() {
+    let mut feed = mirror("").await;
+    feed.land([typed("c", json!({"id": 1, "n": 1}))]).await;
+    feed.land([typed("c", json!({"id": 2, "n": 5_000_000_000_i64, "new": "x"}))]).await;
+    feed.land([typed("c", json!({"id": 3, "n": 3})).at(1, 1)]).await;
+    feed.assert_rows(
+        "id, n, new",
+        json!([[1, 1, null], [2, 5_000_000_000_i64, "x"], [3, 3, null]]),
+    );
+}
+
+#[tokio::test]
+async fn a_renamed_column_keeps_its_values_and_takes_those_of_a_lagging_partition() {
+    for make in [typed, event] {
+        let mut feed = mirror("").await;
+        feed.land([make("c", json!({"id": 1, "a": "one"}))]).await;
+        let changes =
+            [make("c", json!({"id": 2, "a": "two"})), make("c", json!({"id": 3, "b": "three"}))];
+        mend(&mut feed, changes, "`frazil alter TABLE --rename a b`", "alter TABLE --rename a b")
+            .await;
+        feed.land([make("c", json!({"id": 4, "a": "four"})).at(1, 1)]).await;
+        for engine in ENGINES {
+            assert_eq!(
+                feed.rows(engine, "id, b"),
+                json!([[1, "one"], [2, "two"], [3, "three"], [4, "four"]])
+            );
+        }
+        assert_eq!(feed.project.column_type("a").await, None);
+    }
+}
+
+#[tokio::test]
+async fn a_dropped_column_goes_and_comes_back_empty() {
+    let mut feed = mirror("").await;
+    feed.land([typed("c", json!({"id": 1, "a": "old"}))]).await;
+    mend(
+        &mut feed,
+        [typed("c", json!({"id": 2}))],
+        "`frazil alter TABLE --drop a`",
+        "alter TABLE --drop a",
+    )
+    .await;
+    assert_eq!(feed.project.column_type("a").await, None);
+    assert_mentions(
+        feed.project.frazil_fails(&["alter", &feed.project.table, "--drop", "id"]).await,
+        &["awaits an answer"],
+    );
+    feed.land([typed("c", json!({"id": 3, "a": "new"}))]).await;
+    feed.assert_rows("id, a", json!([[1, null], [2, null], [3, "new"]]));
+}
+
+#[tokio::test]
+async fn a_new_column_that_is_never_null_is_filled_in_old_pending_and_lagging_rows() {
+    let mut feed = mirror("").await;
+    feed.land([typed("c", json!({"id": 1}))]).await;
+    feed.deliver([typed("c", json!({"id": 2}))]).await;
+    let changes = [typed("c", json!({"id": 3})), typed("c", json!({"id": 4, "always": 9}))];
+    mend(
+        &mut feed,
+        changes,
+        "`frazil alter TABLE --fill always VALUE`",
+        "alter TABLE --fill always -7",
+    )
+    .await;
+    feed.assert_rows("id, always", json!([[1, -7], [2, -7], [3, -7], [4, 9]]));
+}
+
+#[tokio::test]
+async fn a_value_that_its_column_cannot_hold_waits_for_a_retype() {
+    let mut feed = mirror("").await;
+    feed.land([typed("c", json!({"id": 1, "n": 1}))]).await;
+    let changes =
+        [typed("c", json!({"id": 2, "n": 2})), typed("c", json!({"id": 3, "n": "three"}))];
+    mend(&mut feed, changes, "`frazil retype TABLE n string`", "retype TABLE n string").await;
+    feed.assert_rows(
+        "id, n, _rescued",
+        json!([[1, "1", null], [2, "2", null], [3, "three", null]]),
+    );
+}
+
+fn read(id: i64, lsn: i64) -> Change {
+    let mut change = event("r", json!({"id": id}));
+    change.value["source"] = json!({"lsn": lsn, "snapshot": "true"});
+    change
+}
+
+#[tokio::test]
+async fn a_fresh_snapshot_replaces_the_rows_or_joins_them() {
+    for (answer, expected) in
+        [("replace", json!([[2], [4], [5]])), ("merge", json!([[1], [2], [3], [4], [5]]))]
+    {
+        let mut feed = mirror("").await;
+        feed.land([read(1, 100), read(2, 100)]).await;
+        let changes = [event("c", json!({"id": 3})), read(2, 200).at(0, 20)];
+        mend(&mut feed, changes, "--snapshot replace", &format!("alter TABLE --snapshot {answer}"))
+            .await;
+        feed.land([read(4, 200).at(1, 19), event("c", json!({"id": 5})).at(1, 21)]).await;
+        feed.assert_rows("id", expected);
+    }
+}
+
+#[tokio::test]
+async fn a_changed_key_empties_the_table_for_a_new_snapshot() {
+    let mut feed = mirror("").await;
+    let row = |id, b| event("c", json!({"id": id, "b": b}));
+    let wider = |id, b| Change { key: json!({"id": id, "b": b}), ..row(id, b) };
+    feed.land([row(1, 1)]).await;
+    mend(&mut feed, [row(2, 1), wider(3, 1), wider(3, 2)], "--rekey", "alter TABLE --rekey").await;
+    feed.assert_rows("b, id", json!([[1, 3], [2, 3]]));
+    assert_eq!(feed.project.load().await.schema().identifier_field_ids().count(), 2);
+}
