@@ -44,6 +44,9 @@ pub fn render(status: &Status, config_hash: &str) -> String {
     let mut lines = vec![format!("{name}{}{generation} -> {}", status.topic, status.table)];
     let mut line = |label: &str, text: String| lines.push(format!("  {label:<14}{text}"));
 
+    if let Some(question) = &status.question {
+        line("STOPPED", question.clone());
+    }
     if let Some(stop) = &status.stop {
         line("STOPPED", format!("{}: {}", ago(Some(stop.since)), stop.message));
     }

@@ -116,12 +116,13 @@ impl Poller {
         let mut batch = Batch::new(&self.topic, 0);
         while batch.record_count() < count {
             let message = self.consumer.poll(TIMEOUT).expect("a record in time").unwrap();
-            let value = message.payload().map(|value| batch.store(value));
+            let [key, value] = [message.key(), message.payload()]
+                .map(|bytes| bytes.map(|bytes| batch.store(bytes)));
             batch.push(
                 message.partition(),
                 message.offset(),
                 message.timestamp().to_millis(),
-                None,
+                key,
                 value,
             );
         }

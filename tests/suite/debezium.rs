@@ -67,7 +67,9 @@ async fn unchanged_large_values_are_carried_forward_within_and_across_commits_an
     feed.land([partial("u", 2, 2), partial("u", 2, 3), tombstone(3), moved(3, 5), tombstone(4)])
         .await;
     feed.land([moved(4, 6)]).await;
-    let rows = [(1, 2), (2, 3), (5, 4), (6, 4)].map(|(id, n)| json!([id, n, "big", "0102", [7]]));
+    feed.land([moved(7, 8).at(0, 50), whole(7).at(1, 50), tombstone(7).at(1, 50)]).await;
+    let rows =
+        [(1, 2), (2, 3), (5, 4), (6, 4), (8, 4)].map(|(id, n)| json!([id, n, "big", "0102", [7]]));
     feed.assert_rows("id, n, doc, blob, list", json!(rows));
 }
 
@@ -186,7 +188,7 @@ async fn a_misspelled_setting_or_topic_is_refused_with_the_nearest() {
     for (rest, words) in [
         ("table = 'm.{table}'\nsoft_delete = true", "the nearest is `soft_deletes`"),
         ("table = 'm.{table}'\noverride.'db.s.tow'.key = 'id'", "the nearest is \"db.s.two\""),
-        ("table = 'm.{table}'\noverride.'db.s.two'.kye = 'id'", "the nearest is `key`"),
+        ("table = 'm.{table}'\noverride.'db.s.two'.keys = 'id'", "the nearest is `key`"),
         ("table = 'm.t'", "a table of its own"),
     ] {
         project.write("frazil.toml", format!("{start}{rest}"));

@@ -37,6 +37,9 @@ async fn mend(
             &[&words.replace("TABLE", &project.table)],
         );
     }
+    if command.starts_with("alter") {
+        assert_mentions(project.frazil(&["status"]).await, &["STOPPED", "frazil alter"]);
+    }
     project.frazil(&Vec::from_iter(command.replace("TABLE", &project.table).split(' '))).await;
     assert_eq!(project.deliver(&batch).await.dead_letters, 0);
     project.commit().await;
@@ -153,4 +156,46 @@ async fn a_changed_key_empties_the_table_for_a_new_snapshot() {
     mend(&mut feed, [row(2, 1), wider(3, 1), wider(3, 2)], "--rekey", "alter TABLE --rekey").await;
     feed.assert_rows("b, id", json!([[1, 3], [2, 3]]));
     assert_eq!(feed.project.load().await.schema().identifier_field_ids().count(), 2);
+}
+
+#[tokio::test]
+async fn a_name_that_is_used_again_in_one_batch_is_another_column() {
+    let mut feed = mirror("").await;
+    feed.land([typed("c", json!({"id": 1, "a": "one"}))]).await;
+    let rows = [
+        json!({"id": 2, "a": "two"}),
+        json!({"id": 3, "b": "three"}),
+        json!({"id": 4, "b": "four", "a": "new"}),
+    ];
+    mend(&mut feed, rows.map(|row| typed("c", row)), "--rename a b", "alter TABLE --rename a b")
+        .await;
+    feed.assert_rows(
+        "b, a",
+        json!([["four", "new"], ["one", null], ["three", null], ["two", null]]),
+    );
+}
+
+#[tokio::test]
+async fn columns_that_come_and_go_or_change_places_need_one_answer() {
+    let mut feed = mirror("").await;
+    let spelled = |after: &str| Change {
+        value: json!(format!(r#"{{"op":"c","after":{after}}}"#)),
+        ..event("c", json!({"id": 1}))
+    };
+    feed.land([r#"{"id":1,"a":1}"#, r#"{"a":2,"id":1}"#].repeat(2).into_iter().map(spelled)).await;
+    let changes = [r#"{"id":1,"a":3}"#, r#"{"id":1}"#].repeat(2).into_iter().map(spelled);
+    mend(&mut feed, changes, "--drop a", "alter TABLE --drop a").await;
+    feed.assert_rows("id", json!([[1]]));
+}
+
+#[tokio::test]
+async fn a_key_that_the_events_do_not_have_is_refused() {
+    let mut named = mirror("key = 'a'").await;
+    let batch = named.batch([event("c", json!({"id": 1, "a": ""}))]);
+    assert_mentions(named.project.try_deliver(&batch).await.unwrap_err(), &["Remove `key`"]);
+
+    let mut lost = mirror("").await;
+    lost.land([event("c", json!({"id": 1}))]).await;
+    let batch = lost.batch([Change { key: Value::Null, ..event("c", json!({"id": 1})) }]);
+    assert_mentions(lost.project.try_deliver(&batch).await.unwrap_err(), &["lost its primary key"]);
 }

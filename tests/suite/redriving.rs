@@ -137,3 +137,15 @@ async fn excluded_values_are_in_no_file_and_their_dead_letters_are_read_from_kaf
         assert!(!rows.to_string().contains("hunter2"), "{rows}");
     }
 }
+
+#[tokio::test]
+async fn a_dead_letter_from_before_an_exclusion_keeps_its_value() {
+    let mut project = Project::local("").await;
+    project.deliver_values(0, ["garbage"]).await;
+    project.reconfigure("exclude = 'card'").await;
+    project.frazil(&["redrive"]).await;
+    assert_eq!(
+        project.dead_letters(Engine::DuckDb, "SELECT decode(value) AS v FROM t"),
+        json!([{"v": "garbage"}])
+    );
+}

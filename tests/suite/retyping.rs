@@ -201,3 +201,12 @@ async fn a_retype_that_would_break_the_table_or_the_config_is_refused() {
     project.frazil(&["retype", &project.table, "d", "double"]).await;
     project.deliver_numbered(1..2).await;
 }
+
+#[tokio::test]
+async fn bytes_that_are_retyped_to_text_are_that_text() {
+    let project = Project::local("format = 'raw'").await;
+    project.deliver_values(0, ["hello"]).await;
+    project.commit().await;
+    project.frazil(&["retype", &project.table, "value", "string"]).await;
+    assert_rows(&project, "value", json!([["hello"]]));
+}

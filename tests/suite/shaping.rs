@@ -1,5 +1,6 @@
 //! JSON text columns, epoch units, time patterns, strict mode and decoded keys.
 
+use frazil_tests::engines::Engine;
 use frazil_tests::project::Project;
 use frazil_tests::{assert_mentions, records};
 use serde_json::json;
@@ -59,8 +60,8 @@ async fn epoch_numbers_are_times_only_where_a_unit_is_named() {
 #[tokio::test]
 async fn a_pattern_reads_times_and_drops_no_part_of_one() {
     let project = landed(
-        r#"columns = { z = "timestamptz('%d/%b/%Y:%T %z')", d = "date('%Y%m%d')", n = "date('%F %H')" }"#,
-        &[r#"{"z":"10/Oct/2000:13:55:36 -0700","d":20240131}"#, r#"{"z":"31/Feb/2000:13:55:36 +0000","d":"20240201","n":"2024-01-31 05"}"#],
+        r#"columns = { z = "timestamptz('%d/%b/%Y:%T %z')", d = "date('%Y%m%d')", n = "date('%F %R')" }"#,
+        &[r#"{"z":"10/Oct/2000:13:55:36 -0700","d":20240131}"#, r#"{"z":"31/Feb/2000:13:55:36 +0000","d":"20240201","n":"2024-01-31 05:00"}"#],
     )
     .await;
     assert_rows(
@@ -68,7 +69,7 @@ async fn a_pattern_reads_times_and_drops_no_part_of_one() {
         "z, d, _rescued",
         json!([
             ["2000-10-10T20:55:36.000000Z", "2024-01-31", null],
-            [null, "2024-02-01", r#"{"z":"31/Feb/2000:13:55:36 +0000","n":"2024-01-31 05"}"#]
+            [null, "2024-02-01", r#"{"z":"31/Feb/2000:13:55:36 +0000","n":"2024-01-31 05:00"}"#]
         ]),
     );
 }
@@ -102,4 +103,30 @@ async fn a_decoded_key_has_its_own_column_and_cannot_pose_as_a_value() {
     project.commit().await;
     assert_rows(&project, "_key, id", json!([[{"id": 1}, 9], [{"id": 2}, null]]));
     assert_mentions(&errors(&project)[0], &["invalid JSON"]);
+}
+
+#[tokio::test]
+async fn a_path_may_be_spelled_as_its_column_is() {
+    let project = Project::local("exclude = ['items.element.note', 'people.value.ssn']\ncolumns = { people = 'map<string, json>' }").await;
+    project
+        .deliver_values(0, [r#"{"items":[{"note":"x","k":1}],"people":{"bob":{"ssn":"x","k":2}}}"#])
+        .await;
+    project.commit().await;
+    let rows = project.query(Engine::DuckDb, "SELECT items, people['bob'] AS bob, _rescued FROM t");
+    assert_eq!(rows, json!([{"items": [{"k": 1}], "bob": r#"{"k":2}"#, "_rescued": null}]));
+}
+
+#[tokio::test]
+async fn a_time_that_a_pattern_could_misread_is_rescued() {
+    let project =
+        Project::local("columns = { a = \"date('%d/%m/%Y')\", b = \"date('%Y%m%d')\" }").await;
+    let counts = project
+        .deliver_values(
+            0,
+            [r#"{"a":"01/02/24"}"#, r#"{"b":"2026111"}"#, r#"{"a":"1/2/2024","b":20261101}"#],
+        )
+        .await;
+    assert_eq!(counts.rescued, 2);
+    project.write_config("", "columns = { a = \"timestamptz('%F %R %Z')\" }");
+    assert_mentions(project.frazil_fails(&["check"]).await, &["use %z"]);
 }

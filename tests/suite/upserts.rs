@@ -62,8 +62,12 @@ async fn keys_may_be_composite_plain_text_or_named_columns() {
     let mut composite = feed("").await;
     let pair = |a, b, v: i64| keyed(json!({"a": a, "b": b}), json!({"v": v}));
     composite.land([pair(1, "x", 1), pair(1, "y", 2)]).await;
+    let disagreeing = keyed(json!({"a": 1, "b": "x"}), json!({"a": 2, "v": 9}));
     let other_fields = keyed(json!({"a": 1, "b": "x", "c": 0}), json!({"v": 9}));
-    assert_eq!(composite.deliver([pair(1, "y", 3), other_fields]).await.dead_letters, 1);
+    assert_eq!(
+        composite.deliver([pair(1, "y", 3), other_fields, disagreeing]).await.dead_letters,
+        2
+    );
     composite.project.commit().await;
     composite.assert_rows("v, a, b", json!([[1, 1, "x"], [3, 1, "y"]]));
 

@@ -218,12 +218,22 @@ impl Pipeline {
             return Some("with upserts `retain` needs `retain_by`; by `_kafka_timestamp` it drops every row that has not changed for that long".into());
         }
         let key = self.upsert.iter().flat_map(|upsert| upsert.key.iter().flatten());
+        let routed_by = self.route.as_ref().and_then(|route| match &route.by {
+            crate::RouteBy::Field(path) => Some(path.join(".")),
+            crate::RouteBy::Header(_) => None,
+        });
         let sources = self.partition_by.iter().flatten().map(|term| &term.column);
-        let mut needed =
-            self.columns.fields.iter().map(|field| &field.name).chain(sources).chain(key);
+        let mut needed = self
+            .columns
+            .fields
+            .iter()
+            .map(|field| &field.name)
+            .chain(sources)
+            .chain(key)
+            .chain(&routed_by);
         let excluded = needed.find(|name| self.excluded.excludes(name))?;
         Some(format!(
-            "`exclude` names `{excluded}`, which is declared or is in `partition_by` or `key`"
+            "`exclude` names `{excluded}`, which is declared or is in `partition_by`, `key` or `route`"
         ))
     }
 }
@@ -239,8 +249,9 @@ fn read_exclusions(section: &mut Section) -> Exclusions {
                 "of Frazil's own columns, only `_kafka_key` and `_kafka_headers` can be left empty"
                     .into(),
             ),
-            _ if path.contains(['*', '[', ']']) => {
-                Err("a path has no wildcards or indices; it passes through lists by itself".into())
+            _ if path.contains(['*', '[', ']']) || path.starts_with("$.") => {
+                Err("a path has no `$.`, wildcards or indices; it passes through lists by itself"
+                    .into())
             }
             path => Ok(path),
         }

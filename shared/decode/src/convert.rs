@@ -93,6 +93,8 @@ impl RescuedColumn {
 struct Whereabouts<'a> {
     row: &'a dyn Fn(usize) -> usize,
     path: &'a dyn Fn(usize) -> String,
+    /// A map's keys, unlike names, may differ in their letter case alone.
+    is_in_map: bool,
 }
 
 pub struct Converter<'a> {
@@ -118,7 +120,7 @@ impl Converter<'_> {
             old,
             new,
             arrow.data_type(),
-            Whereabouts { row: &|row| row, path: &path },
+            Whereabouts { row: &|row| row, path: &path, is_in_map: false },
         )
     }
 
@@ -169,8 +171,11 @@ impl Converter<'_> {
                         Path::Index(list, position(index)).to_text()
                     })
                 };
-                let at =
-                    Whereabouts { row: &|index| (at.row)(parent(offsets, index)), path: &path };
+                let at = Whereabouts {
+                    row: &|index| (at.row)(parent(offsets, index)),
+                    path: &path,
+                    ..at
+                };
                 let elements = self.descend(
                     list.values(),
                     &old.element_field,
@@ -197,8 +202,11 @@ impl Converter<'_> {
                 let path = |index| {
                     inside(parent(offsets, index), &|map| Path::Name(map, &key(index)).to_text())
                 };
-                let at =
-                    Whereabouts { row: &|index| (at.row)(parent(offsets, index)), path: &path };
+                let at = Whereabouts {
+                    row: &|index| (at.row)(parent(offsets, index)),
+                    path: &path,
+                    is_in_map: true,
+                };
                 let values = self.descend(
                     map.values(),
                     &old.value_field,
@@ -240,9 +248,11 @@ impl Converter<'_> {
             let mut folded = 0;
             let value = match datum(array, &old.field_type, slot) {
                 Some(Datum::Null) if self.rescued.has_any(row) => {
-                    let (path, mut is_first) = ((at.path)(slot).to_lowercase(), true);
+                    let (path, mut is_first) = ((at.path)(slot), true);
                     let found = self.rescued.take(row, |other| {
-                        other.to_lowercase() == path && std::mem::take(&mut is_first)
+                        (other == path
+                            || !at.is_in_map && other.to_lowercase() == path.to_lowercase())
+                            && std::mem::take(&mut is_first)
                     });
                     (folded, json) =
                         found.into_iter().next().map_or((0, "null".into()), |(_, json)| (1, json));

@@ -191,6 +191,39 @@ impl<'l> Decoder<'l> {
 
     #[inline]
     fn read_part(&mut self, part: Part<'l, '_>) -> Result<(), Rejection> {
+        self.walker.has_skipped = false;
+        self.place_part(part)?;
+        if part.role == Role::Key && self.walker.has_skipped {
+            self.check_same_key(part)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The value has filled a column that the key has too, so the key is read into a row of its
+    /// own for a moment.
+    fn check_same_key(&mut self, key: Part<'l, '_>) -> Result<(), Rejection> {
+        let (row, schema) = (self.rows, &self.layout.schema);
+        if schema.identifier_field_ids().next().is_none() {
+            return Ok(());
+        }
+        self.rows += 1;
+        let placed = self.place_part(key);
+        self.rows = row;
+        let mut differing = None;
+        for column in self.root.columns.iter_mut().filter(|column| column.len > row + 1) {
+            if column.required && column.values.bytes_at(row) != column.values.bytes_at(row + 1) {
+                differing = schema.name_by_field_id(column.id);
+            }
+            column.truncate(row + 1);
+        }
+        placed.and(
+            differing.map_or(Ok(()), |column| Err(Rejection::KeyDiffers { column: column.into() })),
+        )
+    }
+
+    #[inline]
+    fn place_part(&mut self, part: Part<'l, '_>) -> Result<(), Rejection> {
         self.walker.fills_gaps = part.role != Role::Value;
         self.walker.row = self.rows;
         let name = part.column.unwrap_or(VALUE_COLUMN);
@@ -226,7 +259,10 @@ impl<'l> Decoder<'l> {
         let placed = match (datum, column) {
             (Datum::Null, _) => Ok(()),
             _ if self.layout.exclusions_under(Some(name)).is_some() => Ok(()),
-            (_, Some(column)) if column.len > self.rows => Ok(()),
+            (_, Some(column)) if column.len > self.rows => {
+                self.walker.has_skipped = true;
+                Ok(())
+            }
             (Datum::Json(json), Some(column)) => {
                 self.walker.place_json(json, column, self.rows, &path, 0)
             }

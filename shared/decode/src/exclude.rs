@@ -11,18 +11,28 @@ use crate::json::scanner::Scanner;
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Exclusions {
     is_excluded: bool,
+    is_map: bool,
     inside: HashMap<String, Exclusions>,
     /// Together with the paths of the node above.
     with_parent: OnceLock<Box<Exclusions>>,
 }
 
 impl Exclusions {
+    /// A column's name has `element` for each list, and is understood too.
     pub fn add(&mut self, path: &str) {
-        let node = path
-            .to_lowercase()
-            .split('.')
-            .fold(self, |node, name| node.inside.entry(name.into()).or_default());
-        node.is_excluded = true;
+        let path = path.to_lowercase();
+        for path in [&path, &path.replace(".element.", ".")] {
+            path.split('.')
+                .fold(&mut *self, |node, name| node.inside.entry(name.into()).or_default())
+                .is_excluded = true;
+        }
+    }
+
+    /// In JSON, only the table tells a map from a struct.
+    pub fn mark_map(&mut self, column: &str) {
+        let path = column.to_lowercase().replace(".element", "");
+        let node = path.split('.').try_fold(self, |node, name| node.inside.get_mut(name));
+        node.into_iter().for_each(|node| node.is_map = true);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -73,6 +83,7 @@ impl Exclusions {
         };
         Self {
             is_excluded: self.is_excluded || other.is_excluded,
+            is_map: self.is_map,
             inside: names.map(both).collect(),
             ..Self::default()
         }
@@ -97,7 +108,8 @@ impl Exclusions {
             let separator = if kept.len() > first { "," } else { "" };
             let (start, mut node) = (scanner.position, Some(self));
             if opener == '{' {
-                node = self.under(scanner.key()?.text(&mut scratch));
+                let key = scanner.key()?.text(&mut scratch);
+                node = if self.is_map { Some(self.in_entry(key)) } else { self.under(key) };
                 scanner.colon()?;
             }
             let key = scanner.since(start);

@@ -73,6 +73,8 @@ pub enum Rejection {
         "the values that fit no column would take over {MAX_RESCUE_GROWTH} times the record's size"
     )]
     TooManyMisfits,
+    #[error("its key and its value differ in `{column}`")]
+    KeyDiffers { column: String },
     #[error("the required column `{column}` has no value")]
     Missing { column: String },
     #[error("the value at `{path}` does not fit a key, required or partition column")]

@@ -1,6 +1,6 @@
 //! Ways of writing a column's values that their type alone does not tell.
 
-use chrono::format::{Item, Parsed, StrftimeItems};
+use chrono::format::{Fixed, Item, Numeric, Pad, Parsed, StrftimeItems};
 
 use crate::Datum;
 use crate::column::Values;
@@ -21,14 +21,44 @@ pub enum Notation {
 
 /// As `strftime` spells it.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Pattern(Vec<Item<'static>>);
+pub struct Pattern {
+    items: Vec<Item<'static>>,
+    /// Of a pattern of digits alone, in which a short value could be read in several ways.
+    width: Option<usize>,
+}
 
 impl std::str::FromStr for Pattern {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
         let items = StrftimeItems::new(text).parse_to_owned().ok().filter(|_| text.contains('%'));
-        items.map(Self).ok_or(format!("'{text}' is not a pattern such as '%d/%m/%Y %H:%M'"))
+        let items = items.ok_or(format!("'{text}' is not a pattern such as '%d/%m/%Y %H:%M'"))?;
+        let has = |wanted| {
+            items.iter().any(|item| matches!(item, Item::Numeric(found, _) if *found == wanted))
+        };
+        let has_half = items
+            .iter()
+            .any(|item| matches!(item, Item::Fixed(Fixed::LowerAmPm | Fixed::UpperAmPm)));
+        let flaw = match () {
+            _ if items.contains(&Item::Fixed(Fixed::TimezoneName)) => {
+                "a zone's name does not give its offset; use %z"
+            }
+            _ if has(Numeric::Nanosecond) => {
+                "%f counts nanoseconds; for a fraction of a second use %.f"
+            }
+            _ if has(Numeric::Hour12) && !has_half => "%I needs %p",
+            _ if (has(Numeric::Hour) || has(Numeric::Hour12)) && !has(Numeric::Minute) => {
+                "an hour needs %M"
+            }
+            _ => {
+                let is_digits = items.iter().all(|item| matches!(item, Item::Numeric(found, Pad::Zero) if *found != Numeric::Timestamp));
+                let width = is_digits.then(|| {
+                    chrono::DateTime::UNIX_EPOCH.format_with_items(items.iter()).to_string().len()
+                });
+                return Ok(Self { items, width });
+            }
+        };
+        Err(format!("'{text}': {flaw}"))
     }
 }
 
@@ -36,7 +66,14 @@ impl Pattern {
     /// Without a zone in the pattern, a time for a zoned column is in UTC.
     fn read(&self, text: &str, column: &Values) -> Option<Datum<'static>> {
         let mut parsed = Parsed::new();
-        chrono::format::parse(&mut parsed, text, self.0.iter()).ok()?;
+        chrono::format::parse(&mut parsed, text, self.items.iter()).ok()?;
+        let is_short = self.width.is_some_and(|width| text.len() != width)
+            || parsed
+                .year()
+                .is_some_and(|year| year < 1000 && !text.contains(&format!("{year:04}")));
+        if is_short || matches!(column, Values::Time(_)) && parsed.to_naive_date().is_ok() {
+            return None;
+        }
         let has_clock = parsed.hour_mod_12().is_some() || parsed.timestamp().is_some();
         let offset = parsed.offset();
         let nanos_of = |time: chrono::NaiveDateTime| {
@@ -84,7 +121,7 @@ impl Notation {
         let is_text = matches!(values, Values::String(_));
         let converted = match (self, datum) {
             (Self::Json, _) => return Some(Datum::Text(&datum.to_json()).append_to(values)),
-            (Self::Lenient, Datum::Text(_)) if is_text => return None,
+            (Self::Lenient, Datum::Text(_) | Datum::Bytes(_)) if is_text => return None,
             (Self::Lenient, _) if is_text => {
                 return Some(Datum::Text(&datum.to_text()).append_to(values));
             }

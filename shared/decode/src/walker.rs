@@ -27,6 +27,7 @@ pub(crate) struct Walker<'l> {
     /// Whether the part being read leaves alone the columns that `row` has a value in.
     pub fills_gaps: bool,
     pub row: usize,
+    pub has_skipped: bool,
     /// Whether a Protobuf message's repeated fields have been merged.
     pub is_merged: bool,
     /// The first column whose misfit has rejected a record.
@@ -49,6 +50,7 @@ impl<'l> Walker<'l> {
             intolerable: None,
             fills_gaps: false,
             row: 0,
+            has_skipped: false,
             is_merged: false,
             essential_misfit: None,
             rescue_limit: 0,
@@ -107,6 +109,7 @@ impl<'l> Walker<'l> {
     ) -> Scanned<()> {
         let is_top_level = matches!(path, Path::Key(Path::Root, _) | Path::Name(Path::Root, _));
         if self.fills_gaps && is_top_level && fit == Fit::Misfit && column.len > self.row {
+            self.has_skipped = true;
             return Ok(());
         }
         if self.layout.tolerance != Tolerance::Nothing {

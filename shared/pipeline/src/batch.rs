@@ -46,6 +46,8 @@ pub struct Origin {
     pub generation: i32,
     /// Its dead letter did not keep its bytes, and Kafka has not either.
     pub is_gone: bool,
+    /// Its dead letter did keep them, and may be their only copy.
+    pub was_kept: bool,
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -29,6 +29,8 @@ pub struct Status {
     pub topic: String,
     pub table: String,
     pub stop: Option<Stop>,
+    /// About a change to a mirror's source table. Ingest fails until it is answered.
+    pub question: Option<String>,
     pub generation: i32,
     pub partitions: Vec<PartitionStatus>,
     /// How many JSON Lines files the table has taken.
@@ -113,6 +115,7 @@ impl Pipeline {
             ..Status::default()
         };
         if let Some(table) = self.load_table().await? {
+            status.question = crate::mirror::SourceTable::of(&table)?.explain(&table.name);
             let committed = Committed::read(&table)?;
             pending
                 .retain(|result| result.table != table.uuid() || !is_covered(result, &committed));

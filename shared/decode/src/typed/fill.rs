@@ -113,6 +113,7 @@ impl<'w, 'l> Filler<'w, 'l> {
         let excluded = match slot {
             Slot::Dropped => return self.renderer(None).skip(reader, shape, at.depth),
             Slot::Column(..) if self.walker.fills_gaps => {
+                self.walker.has_skipped = true;
                 return self.renderer(None).skip(reader, shape, at.depth);
             }
             Slot::Unplaced(excluded) => *excluded,

@@ -199,6 +199,13 @@ impl Meaning {
     pub fn apply<'a>(self, raw: Datum<'a>, scratch: &'a mut String) -> Datum<'a> {
         match (self, raw) {
             (Self::Plain, _) => raw,
+            // As Debezium spells PostgreSQL's.
+            (Self::Timestamp { .. }, Datum::Long(9_223_372_036_825_200_000)) => {
+                Datum::Text("infinity")
+            }
+            (Self::Timestamp { .. }, Datum::Long(-9_223_372_036_832_400_000)) => {
+                Datum::Text("-infinity")
+            }
             (Self::Timestamp { unit, zoned }, Datum::Long(count)) => {
                 Datum::Timestamp { nanos: i128::from(count) * unit.nanos(), zoned }
             }

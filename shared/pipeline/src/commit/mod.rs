@@ -131,6 +131,8 @@ impl Committer<'_> {
         let committed = Committed::read(&table)?;
         self.vitals.see_streams(&pipeline.config, &committed);
         self.vitals.watermark = watermark::recorded(&table);
+        self.vitals.stopped =
+            Some(crate::mirror::SourceTable::of(&table)?.explain(&table.name).is_some());
         if pipeline.deliver_outbox(&table, &committed).await? {
             return Ok(Round::MoreToDo);
         }

@@ -26,7 +26,7 @@ impl Committer<'_> {
         let (version, current) =
             control.map_or((None, None), |control| (Some(control.version), control.value.stop));
         let wanted = self.verdict(&drained, current.as_ref());
-        self.vitals.stopped = Some(wanted.is_some());
+        self.vitals.stopped = Some(wanted.is_some() || self.vitals.stopped == Some(true));
         if wanted != current {
             match &wanted {
                 Some(stop) => tracing::error!(

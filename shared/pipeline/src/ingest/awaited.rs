@@ -13,7 +13,12 @@ use crate::{Error, Result, evolve};
 /// This many records without a usable value are no accident.
 pub(super) const CONVINCING_ROWS: u64 = 20;
 
-pub(super) fn check_awaited(terms: &[PartitionTerm], schema: &Schema, rows: &Rows) -> Result<()> {
+pub(super) fn check_awaited(
+    config: &frazil_config::Pipeline,
+    terms: &[PartitionTerm],
+    schema: &Schema,
+    rows: &Rows,
+) -> Result<()> {
     let convincing = rows.counts.rows >= CONVINCING_ROWS;
     let seen = || rows.inferred.names_seen.iter().map(String::as_str);
     for term in terms.iter().filter(|term| evolve::source_of(term, schema).is_none()) {
@@ -21,12 +26,17 @@ pub(super) fn check_awaited(terms: &[PartitionTerm], schema: &Schema, rows: &Row
         let unusable =
             rows.inferred.unusable.iter().find(|(name, _)| name.to_lowercase() == column);
         let is_named = seen().any(|name| name.to_lowercase() == column);
+        // With a route, one kind of record may well lack what the others have.
+        let may_fail = config.route.is_none();
         let problem = match (unusable, nearest(&column, seen())) {
-            (Some((_, of)), _) if convincing || (term.needs_time() && is_number(of)) => {
+            (Some((_, of)), _)
+                if may_fail && (convincing || (term.needs_time() && is_number(of))) =>
+            {
                 format!("{term} cannot be applied to values of type {}", type_name(of))
             }
             (None, Some(hint))
-                if !is_named
+                if may_fail
+                    && !is_named
                     && (convincing || is_near(&column, hint))
                     && !column.starts_with(&format!("{}.", hint.to_lowercase())) =>
             {

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use arrow_array::{ArrayRef, RecordBatch, StringArray};
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch, StringArray};
 use frazil_table::parquet::FileFormat;
 
 use super::{Input, Rows};
+use crate::batch::Record;
 use crate::{Result, columns, evolve};
 
 /// That of pending files, which ingest writes without knowing the dead letters' table.
@@ -37,17 +38,26 @@ where
     let (rejected, errors): (_, ArrayRef) =
         (input.with(records), Arc::new(StringArray::from_iter_values(errors)));
     // Bytes that could not be read cannot be searched for what is excluded.
-    let is_withheld = !input.config.excluded.is_empty();
-    let column = |field: &Arc<arrow_schema::Field>| {
-        if field.name() == columns::ERROR {
-            errors.clone()
-        } else {
-            rejected.column(field, is_withheld)
-        }
+    let is_withheld = |(_, record): &(i32, &Record)| {
+        !input.config.excluded.is_empty()
+            && !input.batch.extra(record).origin.as_ref().is_some_and(|origin| origin.was_kept)
+    };
+    let withheld = BooleanArray::new(rejected.records.iter().map(is_withheld).collect(), None);
+    let column = |field: &Arc<arrow_schema::Field>| match (&**field.name(), withheld.true_count()) {
+        (columns::ERROR, _) => Ok(errors.clone()),
+        (_, 0) => Ok(rejected.column(field, false)),
+        _ => arrow_select::zip::zip(
+            &withheld,
+            &rejected.column(field, true),
+            &rejected.column(field, false),
+        ),
     };
     let schema = &DEAD_LETTER_FORMAT.arrow;
     Ok(Some((
-        RecordBatch::try_new(schema.clone(), schema.fields().iter().map(column).collect())?,
+        RecordBatch::try_new(
+            schema.clone(),
+            schema.fields().iter().map(column).collect::<std::result::Result<_, _>>()?,
+        )?,
         rejected,
     )))
 }

@@ -13,15 +13,17 @@ use crate::{Error, Pipeline, Result, columns};
 
 pub(super) fn check_keyed(upsert: &Upsert, table: &Table) -> Result<()> {
     let key: Vec<_> = Rules::key_of(table.schema()).into_iter().map(|(name, _)| name).collect();
-    let why = match &upsert.key {
+    let why: &str = match &upsert.key {
         _ if key.len() < table.schema().identifier_field_ids().count() => {
-            "its key has a nested column".into()
+            "its key has a nested column"
         }
         _ if key.is_empty() && table.total("total-data-files") != Some(0) => {
-            "it has rows, but no identifier fields to find them by".into()
+            "it has rows, but no identifier fields to find them by"
         }
         Some(named) if !key.is_empty() && !same_names(named, &key) => {
-            format!("its key is {key:?}, and `key` is {named:?}")
+            return Err(Error::configure(format!(
+                "the table's key is {key:?}, and `key` is {named:?}. Correct `key`, or write to a new table"
+            )));
         }
         _ => return Ok(()),
     };

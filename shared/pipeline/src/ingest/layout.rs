@@ -58,10 +58,22 @@ pub(super) fn layout(
         .flatten()
         .filter(|term| evolve::source_of(term, schema).is_none());
     let has_rescued = id_of(columns::RESCUED).is_some();
-    let is_frozen = config.is_strict && (table.is_some() || !config.columns.fields.is_empty());
+    let is_frozen = config.is_strict
+        && (table.is_some() && !fields.is_empty() || !config.columns.fields.is_empty());
     let mut widenable =
         table.filter(|_| has_rescued && !is_frozen).map(widenable_ids).unwrap_or_default();
     widenable.retain(|id| !declared_ids.contains(id));
+    let mut excluded = config.excluded.clone();
+    let is_map = |id: &i32| {
+        schema
+            .field_by_id(*id)
+            .is_some_and(|field| matches!(*field.field_type, iceberg::spec::Type::Map(_)))
+    };
+    schema
+        .field_id_to_name_map()
+        .iter()
+        .filter(|(id, _)| is_map(id))
+        .for_each(|(_, name)| excluded.mark_map(name));
     Ok(Layout {
         schema: schema.clone(),
         fields,
@@ -73,7 +85,7 @@ pub(super) fn layout(
         declared_ids,
         widenable_ids: widenable,
         notations,
-        excluded: config.excluded.clone(),
+        excluded,
         reserved_names: RESERVED_NAMES
             .map(String::from)
             .into_iter()

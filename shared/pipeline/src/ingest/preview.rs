@@ -28,11 +28,26 @@ impl Pipeline {
         let (main, none) = (self.load_table().await?, Default::default());
         let schemas =
             self.schemas_for(&Input::whole(&self.config, batch, &none), main.as_ref()).await?;
-        let (unmatched, routed) = Input::whole(&self.config, batch, &schemas).by_table()?;
-        let mut previews = Vec::new();
-        for (name, share) in [(self.config.table.clone(), unmatched)].into_iter().chain(routed) {
-            previews.push(self.preview_table(name, &share).await?);
+        let (mut unmatched, routed) = Input::whole(&self.config, batch, &schemas).by_table()?;
+        let (mut listed, mut previews) =
+            (main.as_ref().map(super::routed_tables).unwrap_or_default(), Vec::new());
+        for (name, share) in routed {
+            if self.has_room_for(&name, &listed)
+                && self
+                    .lake
+                    .catalog
+                    .load(&name)
+                    .await?
+                    .is_none_or(|table| self.may_route_to(&table))
+            {
+                listed.extend(Some(name.clone()).filter(|name| !listed.contains(name)));
+                previews.push(self.preview_table(name, &share).await?);
+            } else {
+                unmatched.records.extend(share.records);
+            }
         }
+        unmatched.sort();
+        previews.insert(0, self.preview_table(self.config.table.clone(), &unmatched).await?);
         Ok(previews)
     }
 

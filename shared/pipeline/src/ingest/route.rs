@@ -57,7 +57,7 @@ impl<'a> Input<'a> {
         Ok((unmatched, routed))
     }
 
-    fn sort(&mut self) {
+    pub(super) fn sort(&mut self) {
         self.records.sort_by_key(|(partition, record)| (*partition, record.offset));
     }
 
@@ -135,22 +135,14 @@ impl Pipeline {
         if let Some(known) = target.sinks.lock().expect("not poisoned").get(name) {
             return Ok(known.clone());
         }
-        let (route, main) =
-            (self.config.route.as_ref().expect("records were routed"), target.main());
+        let main = target.main();
         let listed = routed_tables(&main.table);
         let is_listed = listed.iter().any(|listed| listed == name);
-        if !is_listed
-            && !route.names(name)
-            && listed.iter().filter(|listed| !route.names(listed)).count() >= route.max_tables
-        {
+        if !self.has_room_for(name, &listed) {
             return Ok(None);
         }
         let existing = self.lake.catalog.load(name).await?;
-        if !route.names(name)
-            && existing
-                .as_ref()
-                .is_some_and(|table| table.property(ROUTED_FROM) != Some(&self.config.table))
-        {
+        if existing.as_ref().is_some_and(|table| !self.may_route_to(table)) {
             tracing::warn!(
                 table = name,
                 "a record names a table that this route did not create, and goes to the main table"
@@ -172,6 +164,18 @@ impl Pipeline {
             }
         };
         Ok(Some(target.keep(self.open_sink(table).await?)))
+    }
+
+    pub(super) fn has_room_for(&self, name: &str, listed: &[String]) -> bool {
+        let route = self.config.route.as_ref().expect("records were routed");
+        route.names(name)
+            || listed.iter().any(|listed| listed == name)
+            || listed.iter().filter(|listed| !route.names(listed)).count() < route.max_tables
+    }
+
+    pub(super) fn may_route_to(&self, table: &Table) -> bool {
+        self.config.route.as_ref().is_some_and(|route| route.names(&table.name))
+            || table.property(ROUTED_FROM) == Some(&self.config.table)
     }
 
     /// The snapshot adds no file. It makes the commit fail if another table has been listed meanwhile.

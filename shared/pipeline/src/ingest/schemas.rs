@@ -35,7 +35,9 @@ impl Pipeline {
         if schemas.values().any(|schema| is_usable(schema)) {
             self.has_resolved.store(true, Ordering::Relaxed);
         }
-        let is_proven = self.has_resolved.load(Ordering::Relaxed)
+        // Keys that may be anything prove nothing against it.
+        let is_proven = codecs().all(|codec| codec.format == frazil_config::Format::Any)
+            || self.has_resolved.load(Ordering::Relaxed)
             || table.and_then(|table| table.property(PROVEN_REGISTRY)) == Some(&registry.address);
         let why =
             match schemas.iter().min_by_key(|(id, _)| **id).map(|(id, schema)| (id, &**schema)) {

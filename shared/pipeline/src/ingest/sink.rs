@@ -85,6 +85,9 @@ impl Pipeline {
     ) -> Result<(Arc<Sink>, Rows<'a>)> {
         loop {
             let (mut rows, table) = (sink.writer.decode(input, tables)?, &sink.table);
+            if let Some(why) = rows.changes.refusal.take() {
+                return Err(Error::configure(why));
+            }
             let changed = if let Some(outcome) = self.follow_source(table, &rows).await? {
                 self.reload_after(&table.name, outcome).await?
             } else if let Some(evolved) = self.evolve(table, &rows).await? {
@@ -141,7 +144,7 @@ impl Pipeline {
         if rows.inferred.changes_nothing() && terms.is_none() {
             return Ok(None);
         }
-        check_awaited(terms.unwrap_or_default(), table.schema(), rows)?;
+        check_awaited(&self.config, terms.unwrap_or_default(), table.schema(), rows)?;
         let Some(outcome) = evolve::alter(&self.lake, table, &rows.inferred, terms).await? else {
             return Ok(None);
         };
@@ -179,7 +182,7 @@ pub(super) fn new_table(name: &str, input: &Input) -> Result<NewTable> {
         input.config.format_version,
     )?;
     if !table.properties.contains_key(evolve::PARTITION_BY) && !input.records.is_empty() {
-        check_awaited(terms, &table.schema, &writer.decode(input, 1)?)?;
+        check_awaited(input.config, terms, &table.schema, &writer.decode(input, 1)?)?;
     }
     let declared = evolve::schema_of(input.config.columns.fields.clone())?;
     table.properties.extend(crate::retype::note_inferred_longs(None, &declared, &table.schema));

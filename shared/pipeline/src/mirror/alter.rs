@@ -148,17 +148,19 @@ impl Pipeline {
                 };
                 if let Some(old) = &old {
                     effect.schema = Some(self.without_name(table, old, name.as_deref())?);
-                    source
+                    let renamed = source
                         .former
                         .values_mut()
-                        .filter(|present| present.as_ref() == Some(old))
-                        .for_each(|present| present.clone_from(&name));
-                    source.former.insert(old.clone(), name.clone());
+                        .filter(|(present, _)| present.as_ref() == Some(old));
+                    renamed.for_each(|(present, _)| present.clone_from(&name));
+                    source.former.insert(old.clone(), (name.clone(), time));
                 }
-                source.former.retain(|former, _| Some(former) != name.as_ref());
                 unfilled.retain(|(column, _)| Some(column) != name.as_ref());
-                source.columns.retain(|column| Some(column) != old.as_ref());
-                source.columns.extend(name);
+                let (end, place) = (
+                    source.columns.len(),
+                    source.columns.iter().position(|column| Some(column) == old.as_ref()),
+                );
+                source.columns.splice(place.map_or(end..end, |place| place..place + 1), name);
                 source.since = source.since.max(time);
                 source.question = (!gone.is_empty() || !unfilled.is_empty())
                     .then_some(Question::Columns { gone, new, unfilled, time });

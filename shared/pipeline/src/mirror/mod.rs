@@ -35,8 +35,9 @@ pub(crate) struct SourceTable {
     /// By the database's clock. An event with other columns is a change only if it is later: one
     /// partition can lag behind another.
     since: i64,
-    /// The names that columns had, each with the present one unless it was dropped.
-    former: BTreeMap<String, Option<String>>,
+    /// The names that columns had, each with the present one unless it was dropped, and the time
+    /// after which the name is another column's.
+    former: BTreeMap<String, (Option<String>, i64)>,
     /// The Kafka timestamp of the first event.
     began: Option<i64>,
     /// Those seen, each with whether its rows still count.
@@ -82,16 +83,17 @@ impl SourceTable {
         (SOURCE.into(), format::encode(self))
     }
 
-    pub fn is_former(&self, name: &str) -> bool {
-        self.former.contains_key(name)
+    /// The column for a field of an event, if that is not simply the one of its name. `Some(None)`
+    /// for one that has been dropped.
+    pub fn moved_to(&self, name: &str, time: impl FnOnce() -> Option<i64>) -> Option<Option<&str>> {
+        let (present, until) = self.former.get(name)?;
+        time()
+            .map_or(self.column(name).is_none(), |time| time <= *until)
+            .then_some(present.as_deref())
     }
 
-    /// `None` for one that is dropped, or not yet known.
-    pub fn column_for(&self, name: &str) -> Option<&str> {
-        match self.former.get(name) {
-            Some(present) => present.as_deref(),
-            None => self.columns.iter().find(|column| *column == name).map(String::as_str),
-        }
+    pub fn column(&self, name: &str) -> Option<&str> {
+        self.columns.iter().find(|column| *column == name).map(String::as_str)
     }
 
     pub fn is_former_key(&self, names: &[Cow<str>], record: &Record) -> bool {

@@ -21,7 +21,6 @@ pub(crate) struct Sightings {
 
 struct Shape {
     always_set: Vec<bool>,
-    earliest: i64,
     latest: i64,
     order: usize,
 }
@@ -36,24 +35,23 @@ impl Sightings {
         known: &SourceTable,
         fields: &[FieldName],
         record: &Record,
-        source_time: impl FnOnce() -> Option<i64>,
+        time: impl FnOnce() -> Option<i64>,
     ) {
         let names = || fields.iter().map(|field| &*field.name);
         if names().eq(&known.columns) {
             return;
         }
         let timestamp = record.timestamp.unwrap_or(0);
-        let (time, order) = (source_time().unwrap_or(timestamp), self.shapes.len());
+        let (time, order) = (time().unwrap_or(0), self.shapes.len());
         self.first_timestamp =
             Some(self.first_timestamp.map_or(timestamp, |first| first.min(timestamp)));
         let shape =
             self.shapes.entry(names().map(String::from).collect()).or_insert_with(|| Shape {
                 always_set: fields.iter().map(|field| field.is_always_set).collect(),
-                earliest: time,
                 latest: time,
                 order,
             });
-        (shape.earliest, shape.latest) = (shape.earliest.min(time), shape.latest.max(time));
+        shape.latest = shape.latest.max(time);
     }
 
     /// Says whether the snapshot's rows count.
@@ -82,8 +80,10 @@ impl Sightings {
             self.shapes.iter().sorted_by_key(|(_, shape)| (shape.latest, shape.order))
         {
             let is_unknown =
-                |name: &String| !source.columns.contains(name) && !source.is_former(name);
-            if shape.latest <= source.since && !names.iter().any(is_unknown) {
+                |name: &String| !source.columns.contains(name) && !source.former.contains_key(name);
+            let is_reordered = names.len() == source.columns.len()
+                && names.iter().all(|name| source.columns.contains(name));
+            if is_reordered || shape.latest <= source.since && !names.iter().any(is_unknown) {
                 continue;
             }
             let gone = source
@@ -102,10 +102,9 @@ impl Sightings {
                 unfilled.filter_map(|(name, _)| Some((name.clone(), type_of(name)?))).collect_vec();
             if !gone.is_empty() || !unfilled.is_empty() {
                 let new = new.map(|(name, _)| name.clone()).collect();
-                return Some(Question::Columns { gone, new, unfilled, time: shape.earliest });
+                return Some(Question::Columns { gone, new, unfilled, time: shape.latest });
             }
-            source.former.retain(|name, _| !names.contains(name));
-            (source.columns, source.since) = (names.clone(), source.since.max(shape.earliest));
+            (source.columns, source.since) = (names.clone(), source.since.max(shape.latest));
         }
         if let Some((names, time)) = self.key.clone() {
             return Some(Question::Key { names, time });

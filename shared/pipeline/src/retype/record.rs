@@ -69,9 +69,13 @@ impl Retypes {
     }
 
     pub(super) fn made(&self, id: i32, spelling: &str) -> bool {
-        self.columns
-            .iter()
-            .any(|(retyped, _)| retyped.to == id && retyped.spelling.as_deref() == Some(spelling))
+        self.columns.iter().any(|(retyped, _)| {
+            retyped.to == id
+                && retyped.spelling.as_ref().is_some_and(|made| {
+                    made == spelling
+                        || !made.contains('%') && made.eq_ignore_ascii_case(spelling.trim())
+                })
+        })
     }
 
     /// The property after one more.

@@ -64,14 +64,12 @@ pub(super) struct Fold<'a> {
 
 impl Fold<'_> {
     pub fn apply(&self, states: &mut [KeyState]) {
-        for (row, kind) in self.staged.kinds.iter().enumerate() {
-            let key = self.keys[row] as usize;
-            let former = self
-                .staged
-                .kinds
-                .get(row + 1)
-                .filter(|next| matches!(next, Kind::Former | Kind::FormerDeleted));
-            let former = former.map(|_| self.keys[row + 1] as usize);
+        let kinds = &self.staged.kinds;
+        let has_former =
+            |row: usize| matches!(kinds.get(row + 1), Some(Kind::Former | Kind::FormerDeleted));
+        for row in Stamp::merged_order(&self.staged.stamps, has_former) {
+            let (key, kind) = (self.keys[row] as usize, kinds[row]);
+            let former = has_former(row).then(|| self.keys[row + 1] as usize);
             match kind {
                 Kind::Former => {}
                 Kind::FormerDeleted if row == 0 || self.keys[row - 1] == self.keys[row] => {}

@@ -6,6 +6,7 @@ use arrow_array::{Array, RecordBatch};
 use frazil_ledger::Truncate;
 use frazil_table::parquet::FileFormat;
 use frazil_table::{Table, schema};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -57,6 +58,18 @@ impl Stamp {
             .enumerate()
             .map(stamp)
             .collect()
+    }
+
+    /// The rows in the order of their times, but each partition's in its own. A row that `waits`
+    /// comes after the other partitions' of the same time.
+    pub fn merged_order(stamps: &[Self], waits: impl Fn(usize) -> bool) -> Vec<usize> {
+        let mut reached = std::collections::BTreeMap::new();
+        let rank = |(row, stamp): (usize, &Self)| {
+            let last = reached.entry(stamp.stream).or_default();
+            *last = (stamp.time, waits(row)).max(*last);
+            (*last, row)
+        };
+        stamps.iter().enumerate().map(rank).sorted_unstable().map(|(_, row)| row).collect()
     }
 
     fn times_across(self, other: Self) -> Option<(i64, i64)> {

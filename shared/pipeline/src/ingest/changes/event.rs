@@ -51,7 +51,7 @@ impl<'l: 'a, 'a> Event<'l, 'a> {
         let has = |name: &str| members.iter().any(|member| member.name == name);
         let text = |name| find(&members, name)?.scalar();
         let is_envelope = has("op")
-            && (has("source") && has("after")
+            && (["source", "before", "after"].into_iter().all(has)
                 || members.iter().all(|member| ENVELOPE.contains(&&*member.name)));
         if !is_envelope {
             let is_delete = text("__deleted").as_deref() == Some("true")
@@ -82,8 +82,9 @@ impl<'l: 'a, 'a> Event<'l, 'a> {
     }
 
     /// By the database's clock, which unlike Kafka's stays the same when an event is sent again.
-    pub fn time(&self) -> Option<i64> {
-        find(&self.source(), "ts_ms")?.scalar()?.parse().ok().filter(|time| *time > 0)
+    pub fn time(&self, record: &crate::batch::Record) -> Option<i64> {
+        let own = find(&self.source(), "ts_ms").and_then(|time| time.scalar()?.parse().ok());
+        own.filter(|time| *time > 0).or(record.timestamp)
     }
 
     /// Tells one snapshot from another. `None` for an incremental one, which runs beside the stream.

@@ -1,10 +1,9 @@
 //! Records that are changes to rows: those of upserts, and Debezium's.
 
 mod event;
+mod upsert;
 
-use std::borrow::Cow;
-
-use frazil_decode::{Datum, FieldName, Part, Payload, Rejection, Role};
+use frazil_decode::{Part, Payload, Rejection, Role};
 use frazil_ledger::Truncate;
 use iceberg::spec::PrimitiveType;
 
@@ -15,14 +14,12 @@ use super::rows::Collected;
 use crate::batch::{Record, Source};
 use crate::columns::DECODED_KEY;
 use crate::mirror::{Sightings, SourceTable};
-use crate::upsert::{Kind, same_names};
+use crate::upsert::Kind;
 
-/// On the event that creates a row whose key has changed.
-const OLD_KEY_HEADER: &[u8] = b"__debezium.oldkey";
 /// The envelope's members that a change log keeps, and their columns.
 const LOGGED: [(&str, &str); 4] =
     [("op", "_op"), ("source", "_source"), ("ts_ms", "_ts_ms"), ("transaction", "_transaction")];
-pub(crate) const THROUGH_A_HOLE: &str = "it came after later changes had been taken, and could undo them; `frazil run --from` its offset applies them all again, in order";
+const THROUGH_A_HOLE: &str = "it came after later changes had been taken, and could undo them; `frazil run --from` its offset applies them all again, in order";
 
 /// What a table says of how changes to it are read.
 #[derive(Default)]
@@ -44,6 +41,8 @@ pub(crate) struct Changes {
     /// The columns that the records call their key, while the table has none.
     pub key: Option<Vec<String>>,
     pub sightings: Sightings,
+    /// Why the settings cannot be right for these records.
+    pub refusal: Option<String>,
 }
 
 impl Rules {
@@ -173,187 +172,5 @@ impl<'l> ChangeReader<'l> {
             role: Role::Key,
         }));
         explained(rows.push(&parts, record))
-    }
-
-    fn upsert<'a>(
-        &mut self,
-        rows: &mut Collected<'l>,
-        event: &Event<'l, 'a>,
-        record: &Record,
-    ) -> Result<(), String>
-    where
-        'l: 'a,
-    {
-        let (input, is_delete) = (self.input, event.operation == Operation::Delete);
-        let snapshot = (event.operation == Operation::Read).then(|| event.snapshot()).flatten();
-        if snapshot
-            .is_some_and(|id| !self.changes.sightings.see_snapshot(&self.rules.source, id, record))
-        {
-            return Ok(());
-        }
-        let mut parts = Vec::with_capacity(2);
-        if let Some(row) = event.row {
-            self.add_row(&mut parts, row, event, record)?;
-        }
-        let opened =
-            if self.has_named_key() && event.row.is_some() { None } else { input.key(record)? };
-        let in_key = |why: Rejection| Rejection::InKey(why.into()).to_string();
-        let key = input.unwrapped(opened.as_ref(), true).map_err(in_key)?;
-        let names = key.map(Payload::field_names).transpose().map_err(in_key)?;
-        match key.zip(names) {
-            None if event.row.is_none() => {
-                return Err("it deletes a row, but has no key that says which".into());
-            }
-            Some((_, names))
-                if !self.has_named_key() && !self.is_the_key(names.as_deref(), record)? =>
-            {
-                return Ok(());
-            }
-            Some((key, names)) => self.add_key(&mut parts, key, names.as_deref())?,
-            None => {}
-        }
-        explained(rows.push(&parts, record))?;
-
-        let former = match self.has_named_key() {
-            _ if is_delete || !input.config.is_debezium() => None,
-            true => event.member("before").map(|before| (before, Kind::FormerDeleted)),
-            false => key
-                .zip(self.header(record, OLD_KEY_HEADER))
-                .map(|(key, json)| (key.like(json), Kind::Former)),
-        };
-        self.changes.kinds.push(match snapshot {
-            _ if is_delete => Kind::Delete,
-            Some(_) => Kind::Read,
-            None => Kind::Write,
-        });
-        if let Some((payload, kind)) = former {
-            let (names, mut parts) = (explained(payload.field_names()).ok().flatten(), Vec::new());
-            let is_added =
-                self.add_fields(&mut parts, payload, &names.unwrap_or_default(), Role::Key).is_ok()
-                    && rows.push(&parts, record).is_ok();
-            self.changes.kinds.extend(is_added.then_some(kind));
-        }
-        Ok(())
-    }
-
-    fn header(&self, record: &Record, name: &[u8]) -> Option<&'l [u8]> {
-        let batch = self.input.batch;
-        Some(batch.bytes(
-            batch.headers(record).iter().rfind(|header| batch.bytes(header.key) == name)?.value?,
-        ))
-    }
-
-    fn add_row<'a>(
-        &mut self,
-        parts: &mut Vec<Part<'l, 'a>>,
-        row: Payload<'l, 'a>,
-        event: &Event<'l, 'a>,
-        record: &Record,
-    ) -> Result<(), String>
-    where
-        'l: 'a,
-    {
-        if !self.input.config.is_debezium() {
-            parts.push(Part { payload: row, column: None, role: Role::Value });
-            return Ok(());
-        }
-        let names = explained(row.field_names())?
-            .ok_or("its row is not a record; MongoDB's events must be flattened first")?;
-        // Without a schema, a delete may have no more than its key.
-        if event.operation != Operation::Delete || matches!(row, Payload::Typed(_)) {
-            self.changes.sightings.see_columns(&self.rules.source, &names, record, || event.time());
-        }
-        self.add_fields(parts, row, &names, Role::Value)?;
-        let lacking = self.rules.defaults.iter().filter(|(column, _)| {
-            !names.iter().any(|field| field.name.eq_ignore_ascii_case(column))
-        });
-        parts.extend(lacking.map(|(column, json)| Part {
-            payload: Payload::Single(Datum::Json(json)),
-            column: Some(column),
-            role: Role::Default,
-        }));
-        Ok(())
-    }
-
-    /// Each field goes to its column, which may since have been renamed or dropped.
-    fn add_fields<'a>(
-        &self,
-        parts: &mut Vec<Part<'l, 'a>>,
-        record: Payload<'l, 'a>,
-        names: &[FieldName],
-        role: Role,
-    ) -> Result<(), String>
-    where
-        'l: 'a,
-    {
-        let source = &self.rules.source;
-        if !names.iter().any(|field| source.is_former(&field.name)) {
-            parts.push(Part { payload: record, column: None, role });
-            return Ok(());
-        }
-        let members = explained(record.members())?.into_iter().flatten();
-        parts.extend(members.filter_map(|member| {
-            Some(Part {
-                payload: member.value?,
-                column: Some(source.column_for(&member.name)?),
-                role,
-            })
-        }));
-        Ok(())
-    }
-
-    fn add_key<'a>(
-        &self,
-        parts: &mut Vec<Part<'l, 'a>>,
-        key: Payload<'l, 'a>,
-        names: Option<&[FieldName]>,
-    ) -> Result<(), String>
-    where
-        'l: 'a,
-    {
-        if let Some(names) = names {
-            return self.add_fields(parts, key, names, Role::Key);
-        }
-        let (column, payload) = match (&*self.rules.key, key) {
-            ([(column, false)], Payload::Text(digits))
-                if str::from_utf8(digits).is_ok_and(|text| text.parse::<i128>().is_ok()) =>
-            {
-                (&**column, Payload::Json(digits))
-            }
-            ([(column, _)], _) => (&**column, key),
-            _ => (DECODED_KEY, key),
-        };
-        parts.push(Part { payload, column: Some(column), role: Role::Key });
-        Ok(())
-    }
-
-    /// `names` are the fields of a Kafka key. A record for which this is false is left out.
-    fn is_the_key(&mut self, names: Option<&[FieldName]>, record: &Record) -> Result<bool, String> {
-        let (source, own) = (&self.rules.source, &self.rules.key);
-        let names: Vec<Cow<str>> = match (names, &**own) {
-            (Some(names), _) => names
-                .iter()
-                .map(|field| Cow::from(source.column_for(&field.name).unwrap_or(&field.name)))
-                .collect(),
-            (None, [_]) => return Ok(true),
-            (None, _) => vec![DECODED_KEY.into()],
-        };
-        let owned = || names.iter().map(|name| name.to_string()).collect();
-        if source.is_former_key(&names, record) {
-            Ok(false)
-        } else if own.is_empty() {
-            self.changes.key.get_or_insert_with(owned);
-            Ok(true)
-        } else if same_names(&names, own.iter().map(|(name, _)| name)) {
-            Ok(true)
-        } else if self.input.config.is_debezium() {
-            self.changes
-                .sightings
-                .key
-                .get_or_insert_with(|| (owned(), record.timestamp.unwrap_or(0)));
-            Ok(false)
-        } else {
-            Err("the fields of its key are not the table's key".into())
-        }
     }
 }

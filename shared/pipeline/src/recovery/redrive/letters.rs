@@ -79,6 +79,7 @@ impl Pipeline {
             partition: rows[columns::PARTITION].as_primitive::<Int32Type>().value(row),
             offset: rows[columns::OFFSET].as_primitive::<Int64Type>().value(row),
             generation: rows[columns::GENERATION].as_primitive::<Int32Type>().value(row),
+            was_kept: rows[columns::VALUE].is_valid(row),
             is_gone: rows[columns::HEADERS].is_null(row)
                 || (rows[columns::VALUE].is_null(row) && !tombstones.value(row)),
         }
