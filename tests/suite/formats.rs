@@ -60,6 +60,21 @@ async fn format_1_opens_whole_and_goes_on() {
     assert_eq!(read(&project, "n.t_dead_letters", dead_letters), json!([{"offsets": [2, 13]}]));
 }
 
+#[tokio::test]
+async fn format_2_opens_whole_and_goes_on() {
+    let project = restore("format-2").await;
+    project.frazil(&["commit"]).await;
+    project.frazil(&["redrive", "-p", "n.t"]).await;
+    project.frazil(&["compact"]).await;
+    assert_mentions(project.frazil(&["audit", "-p", "n.t"]).await, &["5 records, each once"]);
+    let values = |table, column| {
+        read(&project, table, &format!("SELECT list({column} ORDER BY {column}) AS l FROM t"))
+    };
+    assert_eq!(values("n.t", "n"), json!([{"l": ["1", "3"]}]));
+    assert_eq!(values("n.t_a", "n"), json!([{"l": [2, 4]}]));
+    assert_eq!(values("n.m", "b"), json!([{"l": ["three", "uno"]}]));
+}
+
 /// A pending result as the first release declared it.
 #[derive(Deserialize)]
 struct FirstResult {
