@@ -121,10 +121,11 @@ async fn large(key: Key, format: u8, rows: u64) {
     for commit in 0..3 {
         let updates = update(&mut feed, key, 0..rows).await;
         if commit == 0 {
-            let path = feed.project.write(
+            let name = feed.project.write(
                 "keys.json",
                 String::from_iter(updates.iter().map(|row| format!("{row}\n"))),
             );
+            let path = feed.project.path(&name).display().to_string();
             let of = if key == Key::Uuid { "VARCHAR" } else { "BIGINT" };
             let sql = format!(
                 "SELECT count(*) AS n FROM t SEMI JOIN read_json('{path}', columns = {{id: '{of}'}}) USING (id)"

@@ -58,6 +58,15 @@ async fn every_engine_reads_the_last_change_of_each_key_in_both_formats() {
 }
 
 #[tokio::test]
+async fn duckdb_applies_each_of_one_commits_deletion_vectors_to_its_own_file() {
+    let mut feed = feed("format_version = 3").await;
+    feed.land((0..2000).map(|id| version(id, 0))).await;
+    feed.land((2000..4000).map(|id| version(id, 0))).await;
+    feed.land((0..2000).step_by(2).chain([2001]).map(|id| version(id, 1))).await;
+    feed.assert_rows("count(*) AS n, count(DISTINCT id) AS ids", json!([[4000, 4000]]));
+}
+
+#[tokio::test]
 async fn keys_may_be_composite_plain_text_or_named_columns() {
     let mut composite = feed("").await;
     let pair = |a, b, v: i64| keyed(json!({"a": a, "b": b}), json!({"v": v}));

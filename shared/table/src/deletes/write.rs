@@ -1,5 +1,4 @@
-//! Writes position deletes: a Parquet file for each data file in format 2, and in format 3 one
-//! Puffin file with a deletion vector for each.
+//! Writes a data file's position deletes: in Parquet in format 2, and as a deletion vector in format 3.
 
 use std::sync::Arc;
 
@@ -25,13 +24,15 @@ pub async fn write_deletes(
     table: &Table,
     deletes: &[(Arc<DataFile>, RoaringTreemap)],
 ) -> Result<Vec<Arc<DataFile>>> {
-    if table.metadata.format_version() >= FormatVersion::V3 && !deletes.is_empty() {
-        return write_vectors(lake, table, deletes).await;
-    }
-    in_parallel(
-        deletes.iter().map(|(data, positions)| write_positions(lake, table, data, positions)),
-    )
-    .await
+    let write = async |(data, positions): &(Arc<DataFile>, RoaringTreemap)| match table
+        .metadata
+        .format_version()
+        >= FormatVersion::V3
+    {
+        true => write_vector(lake, table, data, positions).await,
+        false => write_positions(lake, table, data, positions).await,
+    };
+    in_parallel(deletes.iter().map(write)).await
 }
 
 fn deletes_of(data: &DataFile, positions: &RoaringTreemap) -> DataFile {
@@ -91,39 +92,39 @@ async fn write_positions(
     }))
 }
 
-async fn write_vectors(
+/// A Puffin file may hold many, but DuckDB 1.5 then applies the wrong one, without an error.
+async fn write_vector(
     lake: &Lake,
     table: &Table,
-    deletes: &[(Arc<DataFile>, RoaringTreemap)],
-) -> Result<Vec<Arc<DataFile>>> {
-    let path = format!("{}/{}.puffin", table.data_folder(), lake.host.uuid());
-    let (mut bytes, mut blobs, mut files) = (PUFFIN_MAGIC.to_vec(), Vec::new(), Vec::new());
-    for (data, positions) in deletes {
-        let (offset, blob) = (bytes.len(), vector(positions));
-        bytes.extend(&blob);
-        blobs.push(json!({
-            "type": "deletion-vector-v1",
-            "fields": [RESERVED_FIELD_ID_POS],
-            "snapshot-id": -1,
-            "sequence-number": -1,
-            "offset": offset,
-            "length": blob.len(),
-            "properties": { "referenced-data-file": data.path, "cardinality": positions.len().to_string() },
-        }));
-        files.push(DataFile {
-            path: path.clone(),
-            format: "PUFFIN".into(),
-            content_offset: Some(offset as i64),
-            content_size: Some(blob.len() as i64),
-            ..deletes_of(data, positions)
-        });
-    }
-    let footer = json!({ "blobs": blobs, "properties": { "created-by": "frazil" } }).to_string();
+    data: &DataFile,
+    positions: &RoaringTreemap,
+) -> Result<Arc<DataFile>> {
+    let blob = vector(positions);
+    let description = json!({
+        "type": "deletion-vector-v1",
+        "fields": [RESERVED_FIELD_ID_POS],
+        "snapshot-id": -1,
+        "sequence-number": -1,
+        "offset": PUFFIN_MAGIC.len(),
+        "length": blob.len(),
+        "properties": { "referenced-data-file": data.path, "cardinality": positions.len().to_string() },
+    });
+    let footer =
+        json!({ "blobs": [description], "properties": { "created-by": "frazil" } }).to_string();
     let (length, no_flags) = ((footer.len() as u32).to_le_bytes(), [0; 4]);
-    bytes.extend([PUFFIN_MAGIC, footer.as_bytes(), &length, &no_flags, PUFFIN_MAGIC].concat());
-    let size = bytes.len() as u64;
-    lake.storage.put(&path, bytes.into()).await?;
-    Ok(files.into_iter().map(|file| Arc::new(DataFile { size, ..file })).collect())
+    let bytes =
+        [PUFFIN_MAGIC, &blob, PUFFIN_MAGIC, footer.as_bytes(), &length, &no_flags, PUFFIN_MAGIC]
+            .concat();
+    let file = DataFile {
+        path: format!("{}/{}.puffin", table.data_folder(), lake.host.uuid()),
+        format: "PUFFIN".into(),
+        size: bytes.len() as u64,
+        content_offset: Some(PUFFIN_MAGIC.len() as i64),
+        content_size: Some(blob.len() as i64),
+        ..deletes_of(data, positions)
+    };
+    lake.storage.put(&file.path, bytes.into()).await?;
+    Ok(file.into())
 }
 
 /// A length, a magic number, the bitmap and a checksum.
