@@ -221,7 +221,7 @@ impl Configured {
             Self::Audit(options) => audit::audit(config, deployment, options).await,
             Self::Replay(options) => replay::replay(deployment, options).await,
             Self::Redrive(options) => repair::redrive(config, deployment, options).await,
-            Self::Alter(options) => alter::alter(&deployment, options).await,
+            Self::Alter(options) => alter::alter(deployment, options).await,
             Self::Retype(options) => repair::retype(deployment, options).await,
             Self::Reset(options) => recover::reset(deployment, options).await,
             Self::Adopt(options) => recover::adopt(deployment, options).await,

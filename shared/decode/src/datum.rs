@@ -102,12 +102,14 @@ impl Datum<'_> {
             }
             (Self::Text(text), values) => scalar::append_text(values, text),
             (Self::Number(text), Values::String(strings)) => {
-                done(Some(strings.push(text.as_bytes())))
+                strings.push(text.as_bytes());
+                Fit::Exact
             }
             (Self::Number(text), values) => scalar::append_number_in_text(values, text),
             // The types that are inferred as text, since some engine lacks them.
             (Self::Decimal { .. } | Self::Uuid(_) | Self::Time { .. }, Values::String(strings)) => {
-                done(Some(strings.push(self.to_text().as_bytes())))
+                strings.push(self.to_text().as_bytes());
+                Fit::Exact
             }
             (Self::Long(_) | Self::Float(_) | Self::Double(_) | Self::Decimal { .. }, values) => {
                 scalar::append_number_in_text(values, &self.to_text())
@@ -148,7 +150,10 @@ impl Datum<'_> {
             }
             Self::Number(json) | Self::Json(json) => (text.write_str(json), true),
             Self::Text(plain) => (text.write_str(plain), false),
-            Self::Bytes(bytes) => (Ok(base64_simd::STANDARD.encode_append(bytes, text)), false),
+            Self::Bytes(bytes) => {
+                base64_simd::STANDARD.encode_append(bytes, text);
+                return false;
+            }
             Self::Uuid(bytes) => (write!(text, "{}", uuid::Uuid::from_bytes(bytes)), false),
             Self::Date(days) => (time::write_date(days, text), false),
             Self::Time { nanos } => (time::write_time(nanos, text), false),

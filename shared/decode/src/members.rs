@@ -34,8 +34,12 @@ fn invalid(format: &'static str) -> impl Fn(Fault) -> Rejection {
     }
 }
 
-/// Each member's name and text. `None` if it does not begin as an object.
-fn split_json(bytes: &[u8]) -> Result<Option<Vec<(Cow<'_, str>, &str)>>, Rejection> {
+/// Its name and its text.
+type JsonMember<'a> = (Cow<'a, str>, &'a str);
+type Compiled = Result<WriterSchema, &'static str>;
+
+/// `None` if it does not begin as an object.
+fn split_json(bytes: &[u8]) -> Result<Option<Vec<JsonMember<'_>>>, Rejection> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     if !bytes.trim_ascii_start().starts_with(b"{") {
         return Ok(None);
@@ -189,7 +193,7 @@ impl<'l: 'a, 'a> Message<'l, 'a> {
 /// The schemas that the records of one batch carry in themselves, each compiled once.
 #[derive(Default)]
 pub struct EmbeddedSchemas {
-    compiled: FrozenMap<usize, Box<(String, Result<WriterSchema, &'static str>)>>,
+    compiled: FrozenMap<usize, Box<(String, Compiled)>>,
     /// Their numbers by their text, and those last used.
     index: Mutex<(std::collections::HashMap<String, usize>, [usize; 2])>,
 }
@@ -229,10 +233,7 @@ impl EmbeddedSchemas {
     }
 
     /// The schema is most of a record, and comparing it is far quicker than finding its end.
-    fn as_before<'a>(
-        &self,
-        json: &'a [u8],
-    ) -> Option<(&Result<WriterSchema, &'static str>, &'a [u8])> {
+    fn as_before<'a>(&self, json: &'a [u8]) -> Option<(&Compiled, &'a [u8])> {
         let rest = json.strip_prefix(b"{\"schema\":")?.strip_suffix(b"}")?;
         let recent = self.index.lock().expect("not poisoned").1;
         recent.iter().filter_map(|number| self.compiled.get(number)).find_map(|(text, schema)| {
@@ -243,7 +244,7 @@ impl EmbeddedSchemas {
         })
     }
 
-    fn compile(&self, text: &str) -> &Result<WriterSchema, &'static str> {
+    fn compile(&self, text: &str) -> &Compiled {
         let (numbers, recent) = &mut *self.index.lock().expect("not poisoned");
         let next = numbers.len();
         let number = *numbers.entry(text.into()).or_insert(next);

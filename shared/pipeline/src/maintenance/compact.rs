@@ -1,6 +1,5 @@
 //! Runs a compaction plan on all cores, committing as it goes.
 
-use std::num::NonZero;
 use std::time::Duration;
 
 use frazil_table::Table;
@@ -108,8 +107,7 @@ impl Pass<'_> {
     }
 
     async fn rewrite_all(&mut self, tasks: Vec<Task>) -> Result<()> {
-        let slots =
-            std::thread::available_parallelism().map_or(1, NonZero::get) * SMALL_TASKS_PER_CORE;
+        let slots = crate::cores::count() * SMALL_TASKS_PER_CORE;
         let weight =
             |task: &Task| if task.size() < SMALL_TASK_BYTES { 1 } else { SMALL_TASKS_PER_CORE };
         let stop_at = self.deadline.earlier_by(COMMIT_RESERVE);

@@ -29,7 +29,7 @@ pub struct Registry {
 
 enum Client {
     Confluent(Box<Confluent>),
-    Glue(Glue),
+    Glue(Box<Glue>),
 }
 
 impl Registry {
@@ -38,7 +38,7 @@ impl Registry {
             RegistryKind::Confluent { url } => {
                 Client::Confluent(Confluent::new(url, config, services).into())
             }
-            RegistryKind::Glue { arn } => Client::Glue(Glue::new(arn, services)),
+            RegistryKind::Glue { arn } => Client::Glue(Glue::new(arn, services).into()),
         };
         Self { address: config.address().into(), client, known: Mutex::default() }
     }

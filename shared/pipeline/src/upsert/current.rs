@@ -8,9 +8,12 @@ use frazil_table::manifest::{Content, DataFile};
 use frazil_table::scan::fetch;
 use frazil_table::{Lake, Scalar, Table};
 use roaring::RoaringTreemap;
+use tokio::sync::Semaphore;
 
 use super::Stamp;
 use crate::{Result, columns};
+
+const LARGE_FILE_BYTES: u64 = 8 << 20;
 
 /// Positions, each with the number of its key.
 pub(super) type Hits = Arc<[(u64, u32)]>;
@@ -22,6 +25,8 @@ pub(super) struct Search {
     pub truncates: Vec<Stamp>,
     /// The timestamp of the oldest change. No row that is older can outrank one.
     pub oldest_change: Option<i64>,
+    /// A permit for each core. Searching more large files at once would only take more memory.
+    pub large_files: Semaphore,
 }
 
 #[derive(Default)]
@@ -56,6 +61,7 @@ impl Search {
             findings.truncated.insert_range(0..file.rows);
             return Ok(findings);
         }
+        let _turn = self.large_files.acquire_many((file.size > LARGE_FILE_BYTES).into()).await;
         findings.hits = match known {
             Some(hits) => hits,
             None if self.keys.may_be_in(&file) => self.keys.find(lake, &file).await?.into(),

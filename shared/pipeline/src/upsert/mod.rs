@@ -25,7 +25,7 @@ pub(crate) use self::order::Stamp;
 use self::staged::Staged;
 use crate::commit::Taken;
 use crate::committed::Head;
-use crate::cores::on_all_cores;
+use crate::cores::{self, on_all_cores};
 use crate::{Pipeline, Result, columns};
 
 /// Most files are small, and their search mostly waits.
@@ -171,6 +171,7 @@ impl Upserts {
             lake: pipeline.lake.clone(),
             table: table.clone(),
             keys: self.keys.clone(),
+            large_files: tokio::sync::Semaphore::new(cores::count()),
             truncates: self.staged.truncates.clone(),
             oldest_change: self.staged.stamps.iter().filter_map(|stamp| stamp.time).min(),
         });

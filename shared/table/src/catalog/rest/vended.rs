@@ -106,9 +106,11 @@ impl ProvideCredentials for Lease {
     }
 }
 
+type Leased = (Lease, Arc<dyn Storage>);
+
 pub struct VendedStorage {
     aws: SdkConfig,
-    folders: Mutex<BTreeMap<String, (Lease, Arc<dyn Storage>)>>,
+    folders: Mutex<BTreeMap<String, Leased>>,
 }
 
 impl VendedStorage {
