@@ -1,6 +1,5 @@
 """The columns that Protobuf's types give, and the values in them."""
 
-
 from expected import JsonText
 from project import Project
 from protobuf_oracle import PROTO2, PROTO3, message_class, row
