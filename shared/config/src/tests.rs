@@ -50,7 +50,7 @@ batch_window = 5
             "frazil.toml:7: `partition_by`: `dya` is not one of: identity, year, month, day, hour, bucket, truncate, void",
             "frazil.toml:7: `partition_by`: day(fare) cannot be applied to a column of type double",
             "frazil.toml:8: `tip`: unknown type `decmal`; the nearest is `decimal`",
-            "frazil.toml:9: `format`: \"xml\" is not one of: json, avro, protobuf, raw",
+            "frazil.toml:9: `format`: \"xml\" is not one of: json, avro, protobuf, debezium, raw",
             "frazil.toml:10: `batch_window`: expected text in quotes, with a unit if it is an amount, such as \"10s\" or \"16MiB\"",
         ]
     );
