@@ -42,7 +42,7 @@ async fn an_existing_tables_types_partitioning_and_rows_are_kept() {
             errors(&project),
             [
                 "the required column `id` has no value",
-                "the value at `id` does not fit a required or partition column"
+                "the value at `id` does not fit a key, required or partition column"
             ]
         );
         assert_eq!(project.load().await.property("team"), Some("data"));

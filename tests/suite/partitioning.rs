@@ -155,7 +155,7 @@ async fn a_misfit_in_a_partition_column_is_a_dead_letter_even_in_the_first_batch
     assert_eq!(
         errors(&project),
         ["o.at", "o"].map(|path| format!(
-            "the value at `{path}` does not fit a required or partition column"
+            "the value at `{path}` does not fit a key, required or partition column"
         ))
     );
 }

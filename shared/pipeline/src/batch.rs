@@ -62,6 +62,8 @@ pub struct PartitionRecords {
     pub covers: Range<i64>,
     /// In order of offset.
     pub records: Vec<Record>,
+    /// The newest timestamp of records that it covers, but that were taken in another way.
+    pub(crate) newest_absent: Option<i64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -231,6 +233,6 @@ impl Batch {
     pub fn open(&mut self, partition: i32, offset: i64) -> &mut PartitionRecords {
         self.partitions
             .entry(partition)
-            .or_insert(PartitionRecords { covers: offset..offset, records: Vec::new() })
+            .or_insert(PartitionRecords { covers: offset..offset, ..Default::default() })
     }
 }

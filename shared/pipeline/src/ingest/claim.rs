@@ -110,7 +110,11 @@ impl<'a> Stream<'a> {
         if batch.source.is_topic() {
             let records = &self.delivered.records;
             let taken = &records[..records.partition_point(|record| record.offset < covers.end)];
-            gain.newest = taken.iter().filter_map(|record| record.timestamp).max();
+            gain.newest = taken
+                .iter()
+                .filter_map(|record| record.timestamp)
+                .max()
+                .max(self.delivered.newest_absent);
             gain.first = taken.first().map(|record| fingerprint(batch, record));
             gain.last = taken.last().map(|record| fingerprint(batch, record));
             gain.cluster = cluster_hash(batch);

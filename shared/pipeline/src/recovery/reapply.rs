@@ -23,6 +23,7 @@ impl Pipeline {
             return Ok(counts);
         }
         self.commit(Deadline::NONE).await?;
+        let mut newest = BTreeMap::new();
         // Only what the live pipeline takes after the last commit here is sure to be applied after it.
         while next
             .iter()
@@ -34,9 +35,12 @@ impl Pipeline {
                 (batch, is_at_end) = read(&next)?;
                 batch.source = source.clone();
                 counts += self.ingest(&batch, Deadline::NONE).await?.counts;
-                next.extend(
-                    batch.partitions.iter().map(|(partition, of)| (*partition, of.covers.end)),
-                );
+                for (partition, of) in &batch.partitions {
+                    next.insert(*partition, of.covers.end);
+                    let newest = newest.entry(*partition).or_insert(None);
+                    *newest =
+                        of.records.iter().map(|record| record.timestamp).fold(*newest, Option::max);
+                }
                 self.commit(Deadline::NONE).await?;
             }
             taken = self.taken().await?;
@@ -44,8 +48,10 @@ impl Pipeline {
         let mut holes = Batch::new(&self.config.topic, 0);
         holes.source = Source::Replay;
         for (partition, offset) in from {
-            holes.open(partition, offset).covers.end =
-                taken.of(partition).spans.end().unwrap_or(offset).max(offset);
+            let of = holes.open(partition, offset);
+            of.covers.end = taken.of(partition).spans.end().unwrap_or(offset).max(offset);
+            // Or else one that comes again would seem to be from another topic.
+            of.newest_absent = newest.get(&partition).copied().flatten();
         }
         self.ingest(&holes, Deadline::NONE).await?;
         self.commit(Deadline::NONE).await.map(|_| counts)
