@@ -4,6 +4,9 @@ locals {
   timeouts  = { ingest = 60, commit = 840, compact = 840 }
   functions = toset(keys(local.timeouts))
 
+  upserts   = anytrue([for pipeline in local.pipelines : pipeline.upserts])
+  memory_mb = merge(var.memory_mb, { commit = coalesce(var.memory_mb.commit, local.upserts ? 1024 : 512) })
+
   # Spelled out, so that a plan shows the policies in full.
   function_arns = {
     for function in local.functions :
@@ -29,7 +32,7 @@ resource "aws_lambda_function" "function" {
   runtime       = "provided.al2023"
   handler       = "bootstrap"
   architectures = [var.architecture]
-  memory_size   = var.memory_mb[each.key]
+  memory_size   = local.memory_mb[each.key]
   timeout       = local.timeouts[each.key]
   kms_key_arn   = var.kms_key_arn
   tags          = var.tags

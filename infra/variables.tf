@@ -27,10 +27,10 @@ variable "architecture" {
 }
 
 variable "memory_mb" {
-  description = "Each function's memory. Lambda gives a core for each 1,769 MB."
+  description = "Each function's memory. Lambda gives a core for each 1,769 MB. Commit has 512 by default, or 1024 if a pipeline upserts."
   type = object({
     ingest  = optional(number, 512)
-    commit  = optional(number, 512)
+    commit  = optional(number)
     compact = optional(number, 1769)
   })
   default = {}

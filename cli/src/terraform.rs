@@ -285,6 +285,7 @@ fn describe_pipeline(config: &Config, pipeline: &Pipeline) -> Value {
         "commit_event": commit_event.to_string(),
         "compact_event": event.to_string(),
         "paused": pipeline.reading.paused,
+        "upserts": pipeline.upsert.is_some(),
         "tables": Vec::from_iter(pipeline.named_tables().into_iter().chain(patterned).map(table)),
     })
 }

@@ -1,9 +1,13 @@
 //! Debezium's events, by hand and as captured. `tests/debezium` runs the real connector.
 
+use std::collections::{BTreeMap, VecDeque};
+
+use frazil_pipeline::Deadline;
 use frazil_tests::changes::{Change, Feed, event, keyed, tombstone};
 use frazil_tests::engines::{ENGINES, Engine};
 use frazil_tests::kafka::Topic;
 use frazil_tests::project::Project;
+use frazil_tests::simulation::rows_by_id;
 use frazil_tests::{assert_mentions, data, eventually};
 use serde_json::{Value, json};
 
@@ -71,6 +75,106 @@ async fn unchanged_large_values_are_carried_forward_within_and_across_commits_an
     let rows =
         [(1, 2), (2, 3), (5, 4), (6, 4), (8, 4)].map(|(id, n)| json!([id, n, "big", "0102", [7]]));
     feed.assert_rows("id, n, doc, blob, list", json!(rows));
+}
+
+/// The events of a change of key, of which the create lacks the large value.
+fn key_change(old: i64, new: i64) -> [Change; 2] {
+    let with = |name, id: i64, change| Change { header: Some((name, json!({"id": id}))), ..change };
+    [
+        with("__debezium.newkey", new, event("d", json!({"id": old}))),
+        with("__debezium.oldkey", old, event("c", json!({"id": new, "n": 0, "doc": UNAVAILABLE}))),
+    ]
+}
+
+fn document(op: &str, id: i64, n: i64, doc: &str) -> Change {
+    event(op, json!({"id": id, "n": n, "doc": doc}))
+}
+
+#[tokio::test]
+async fn a_large_value_follows_its_row_through_two_keys_although_its_partition_lags() {
+    let mut feed = mirror("").await;
+    let ([leaves_1, enters_2], [leaves_2, enters_3]) = (key_change(1, 2), key_change(2, 3));
+    feed.land([document("c", 1, 0, "first").at(1, 10)]).await;
+    feed.land([enters_2.at(2, 30), document("u", 2, 1, UNAVAILABLE).at(2, 40)]).await;
+    feed.land([leaves_2.at(2, 50), enters_3.at(0, 50)]).await;
+    feed.land([document("u", 3, 2, UNAVAILABLE).at(0, 60)]).await;
+    feed.assert_rows("id, n, doc", json!([[1, 0, "first"], [3, 2, "first"]]));
+    feed.land([document("u", 1, 0, "second").at(1, 20)]).await;
+    feed.land([leaves_1.at(1, 30), document("c", 1, 9, "another").at(1, 70)]).await;
+    feed.land([document("c", 4, 0, "last").at(1, 80)]).await;
+    let rows = json!([[1, 9, "another"], [3, 2, "second"], [4, 0, "last"]]);
+    ENGINES.into_iter().for_each(|engine| assert_eq!(feed.rows(engine, "id, n, doc"), rows));
+}
+
+#[tokio::test]
+async fn a_large_value_waits_for_its_new_key_through_compaction_and_reuse_of_the_old() {
+    let mut feed = mirror("").await;
+    let [leaves, enters] = key_change(1, 2);
+    feed.land([document("c", 1, 0, "big").at(1, 10), document("c", 5, 0, "x").at(1, 10)]).await;
+    feed.land([leaves.at(1, 20), tombstone(1).at(1, 20)]).await;
+    feed.project.frazil(&["compact"]).await;
+    feed.land([document("c", 1, 0, "another").at(1, 30)]).await;
+    feed.land([enters.at(0, 20)]).await;
+    feed.assert_rows("id, doc", json!([[1, "another"], [2, "big"], [5, "x"]]));
+}
+
+#[tokio::test]
+async fn random_changes_of_key_end_as_in_the_source_whichever_partitions_lag() {
+    for seed in 0..frazil_tests::scale("FRAZIL_TEST_LAG_SEEDS", 12) {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let (mut source, mut partitions) =
+            (BTreeMap::<i64, [String; 2]>::new(), vec![VecDeque::new(); 3]);
+        for time in 0..40 {
+            let (id, other, doc) = (rng.i64(0..6), rng.i64(0..6), format!("doc {time}"));
+            let changes = match (source.remove(&id), rng.u8(..6)) {
+                (Some(_), 0) => vec![event("d", json!({"id": id})), tombstone(id)],
+                (Some([_, doc]), 1..4) if other != id && !source.contains_key(&other) => {
+                    source.insert(other, ["0".into(), doc]);
+                    key_change(id, other).into()
+                }
+                (Some([_, doc]), 4) => {
+                    source.insert(id, [time.to_string(), doc]);
+                    vec![document("u", id, time, UNAVAILABLE)]
+                }
+                _ => {
+                    source.insert(id, [time.to_string(), doc.clone()]);
+                    vec![document("u", id, time, &doc)]
+                }
+            };
+            for change in changes {
+                let partition = change.key["id"].as_i64().unwrap() % 3;
+                partitions[partition as usize].push_back(change.at(partition as i32, time));
+            }
+        }
+        let mut feed = mirror("").await;
+        while let Some(changes) =
+            rng.choice(Vec::from_iter(partitions.iter_mut().filter(|changes| !changes.is_empty())))
+        {
+            feed.land(changes.drain(..rng.usize(1..8).min(changes.len()))).await;
+            if rng.u8(..3) == 0 {
+                feed.project.pipeline.maintain(Deadline::NONE).await.unwrap();
+            }
+        }
+        let expected = source.into_iter().map(|(id, row)| (id, row.into())).collect();
+        assert_eq!(
+            rows_by_id(&feed.project.pipeline, &["n", "doc"]).await,
+            expected,
+            "seed {seed}"
+        );
+    }
+}
+
+#[tokio::test]
+async fn a_deleted_key_is_not_brought_back_by_a_partition_that_lags() {
+    let mut feed = mirror("").await;
+    feed.land([create(1).at(0, 10), event("d", json!({"id": 2})).at(0, 30)]).await;
+    feed.land([event("d", json!({"id": 1})).at(0, 40)]).await;
+    feed.project.frazil(&["compact"]).await;
+    feed.land([create(3).at(0, 45)]).await;
+    feed.land([create(1).at(1, 20), create(2).at(1, 25)]).await;
+    feed.assert_rows("id", json!([[3]]));
+    feed.land([create(1).at(1, 50)]).await;
+    feed.assert_rows("id", json!([[1], [3]]));
 }
 
 #[tokio::test]

@@ -114,6 +114,18 @@ async fn a_new_column_that_is_never_null_is_filled_in_old_pending_and_lagging_ro
 }
 
 #[tokio::test]
+async fn a_declared_column_is_filled_too_and_is_not_dropped_while_it_is_declared() {
+    let mut feed = mirror("columns = { always = 'decimal(5,1)' }").await;
+    feed.land([typed("c", json!({"id": 1}))]).await;
+    let changes = [typed("c", json!({"id": 2, "always": 9}))];
+    mend(&mut feed, changes, "--fill always VALUE", "alter TABLE --fill always 1.5").await;
+    feed.assert_rows("id, always::TEXT AS always", json!([[1, "1.5"], [2, "9.0"]]));
+    let refusal =
+        feed.project.frazil_fails(&["alter", &feed.project.table, "--drop", "always"]).await;
+    assert_mentions(refusal, &["`columns` declares `always`"]);
+}
+
+#[tokio::test]
 async fn a_value_that_its_column_cannot_hold_waits_for_a_retype() {
     let mut feed = mirror("").await;
     feed.land([typed("c", json!({"id": 1, "n": 1}))]).await;

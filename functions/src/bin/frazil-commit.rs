@@ -46,7 +46,7 @@ async fn handle(function: &Function, schedule: Schedule, deadline: Deadline) -> 
     reply("committed", tokio::join!(commits, function.announce(&pipelines)).0)
 }
 
-#[tokio::main(flavor = "current_thread")]
+#[tokio::main]
 async fn main() -> ExitCode {
     run("commit", async |function| {
         let handler = |event: LambdaEvent<Option<Schedule>>| async move {

@@ -78,6 +78,11 @@ impl Pipeline {
         self.upsert.is_some() || self.is_debezium()
     }
 
+    /// The `key` of an upsert.
+    pub fn named_key(&self) -> Option<&[String]> {
+        self.upsert.as_ref()?.key.as_deref()
+    }
+
     /// That of `frazil run`.
     pub fn consumer_group(&self) -> String {
         self.reading.consumer_group.clone().unwrap_or(format!("frazil.{}", self.table))
@@ -217,7 +222,7 @@ impl Pipeline {
         {
             return Some("with upserts `retain` needs `retain_by`; by `_kafka_timestamp` it drops every row that has not changed for that long".into());
         }
-        let key = self.upsert.iter().flat_map(|upsert| upsert.key.iter().flatten());
+        let key = self.named_key().unwrap_or_default();
         let routed_by = self.route.as_ref().and_then(|route| match &route.by {
             crate::RouteBy::Field(path) => Some(path.join(".")),
             crate::RouteBy::Header(_) => None,

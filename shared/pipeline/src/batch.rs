@@ -207,6 +207,12 @@ impl Batch {
         &self.headers[record.headers.start as usize..record.headers.end as usize]
     }
 
+    /// The value of the record's last header of this name.
+    pub fn header(&self, record: &Record, name: &[u8]) -> Option<&[u8]> {
+        let header = self.headers(record).iter().rfind(|header| self.bytes(header.key) == name)?;
+        Some(self.bytes(header.value?))
+    }
+
     /// A partition's records must be pushed in order of offset, each once. Kafka's timestamp for
     /// "none" is -1.
     #[inline]

@@ -76,6 +76,9 @@ pub(crate) struct Head {
     /// The same for a snapshot that has replaced the rows: a Kafka timestamp.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replaced_at: Option<i64>,
+    /// What an upsert's next round must know of earlier ones.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub memory: Option<PendingFile>,
 }
 
 impl format::Stored for Head {

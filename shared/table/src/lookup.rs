@@ -31,8 +31,13 @@ pub struct Keys {
 }
 
 impl Keys {
-    /// Those of these rows by the table's identifier fields, and the number of each row's.
-    pub fn of(table: &Table, rows: &RecordBatch) -> Result<(Self, Vec<u32>)> {
+    /// Those of the `wanted` rows, by the table's identifier fields. Also gives the number of each
+    /// row's key, if it is among them.
+    pub fn of(
+        table: &Table,
+        rows: &RecordBatch,
+        wanted: impl Fn(usize) -> bool,
+    ) -> Result<(Self, Vec<Option<u32>>)> {
         let ids = Vec::from_iter(table.schema().identifier_field_ids());
         let format =
             FileFormat::of_fields(schema::keep_only(table.schema().as_struct().fields(), &ids))?;
@@ -45,7 +50,7 @@ impl Keys {
             values: vec![Vec::new(); ids.len()],
             format,
         };
-        let numbers = keys.add(rows)?;
+        let numbers = keys.add(rows, wanted)?;
         keys.values.iter_mut().for_each(|values| values.sort_unstable());
         Ok((keys, numbers))
     }
@@ -54,24 +59,30 @@ impl Keys {
         self.numbers.len()
     }
 
-    fn add(&mut self, rows: &RecordBatch) -> Result<Vec<u32>> {
+    fn add(
+        &mut self,
+        rows: &RecordBatch,
+        wanted: impl Fn(usize) -> bool,
+    ) -> Result<Vec<Option<u32>>> {
         let rows = conform_loosely(rows, &self.format)?;
-        for hash in hashes(rows.columns()) {
-            let (word, bits) = self.place(hash);
-            self.filter[word] |= bits;
-        }
         let readers = rows.columns().iter().map(|column| ScalarRef::reader(column)).collect_vec();
-        let number = |(row, key): (usize, arrow_row::Row)| {
-            let next = self.numbers.len() as u32;
-            *self.numbers.entry(key.data().into()).or_insert_with(|| {
-                self.values
-                    .iter_mut()
-                    .zip(&readers)
-                    .for_each(|(values, read)| values.push(read(row).into_owned()));
+        let (keys, hashes) =
+            (self.converter.convert_columns(rows.columns())?, hashes(rows.columns()));
+        let mut numbers = vec![None; rows.num_rows()];
+        for row in (0..rows.num_rows()).filter(|row| wanted(*row)) {
+            let ((word, bits), next) = (self.place(hashes[row]), self.numbers.len() as u32);
+            self.filter[word] |= bits;
+            let number = self.numbers.entry(keys.row(row).data().into()).or_insert_with(|| {
+                let columns = self.values.iter_mut().zip(&readers);
+                columns.for_each(|(values, read)| values.push(read(row).into_owned()));
                 next
-            })
+            });
+            numbers[row] = Some(*number);
+        }
+        let look_up = |(number, key): (Option<u32>, arrow_row::Row)| {
+            number.or_else(|| self.numbers.get(key.data()).copied())
         };
-        Ok(self.converter.convert_columns(rows.columns())?.iter().enumerate().map(number).collect())
+        Ok(numbers.into_iter().zip(keys.iter()).map(look_up).collect())
     }
 
     fn place(&self, hash: u64) -> (usize, u64) {

@@ -20,9 +20,8 @@ impl Reader<'_> {
         (self.is_assigned, self.must_reposition) = (true, false);
         let control =
             self.runtime.block_on(self.job.persevere(|| self.job.pipeline.check_running()))?;
-        let extents = self.patiently(|| self.topic.extents(&partitions))?;
         if self.job.pipeline.config.upsert.is_some() {
-            self.reapply(&extents)?;
+            self.reapply(&self.patiently(|| self.topic.extents(&partitions))?)?;
         }
         let (taken, extents) = (self.taken()?, self.patiently(|| self.topic.extents(&partitions))?);
         self.assigned.clear();

@@ -19,7 +19,7 @@ use serde::Serialize;
 
 use self::files::Prepared;
 pub(crate) use self::files::{Arrival, runs};
-pub(crate) use self::outbox::by_names;
+pub(crate) use self::outbox::{by_names, is_missing};
 pub(crate) use self::owed::Owed;
 use self::select::Selection;
 pub(crate) use self::select::Taken;
@@ -202,6 +202,19 @@ impl Committer<'_> {
             let mut head = committed.next_head(&table, &snapshot, pipeline.now());
             head.needs_format_2 |= prepared.owed.is_some() || selection.has_changes();
             head.truncated = upserts.as_ref().and_then(Upserts::last_truncate).or(head.truncated);
+            match &mut upserts {
+                Some(upserts) => {
+                    head.memory =
+                        upserts.apply(pipeline, &table, &self.manifests, &mut snapshot).await?;
+                    prepared.files = snapshot
+                        .added
+                        .iter()
+                        .filter(|file| file.content == Content::Data)
+                        .cloned()
+                        .collect();
+                }
+                None => snapshot.added = prepared.files.clone(),
+            }
             snapshot.properties = Committed::properties(&head, &selection.streams);
             let watermark = pipeline.record_watermark(
                 &committed.with(&selection.streams),
@@ -218,18 +231,6 @@ impl Committer<'_> {
                     OwedList { path: path.clone() }.property(head.sequence_number)
                 }),
             );
-            match &mut upserts {
-                Some(upserts) => {
-                    upserts.apply(pipeline, &table, &self.manifests, &mut snapshot).await?;
-                    prepared.files = snapshot
-                        .added
-                        .iter()
-                        .filter(|file| file.content == Content::Data)
-                        .cloned()
-                        .collect();
-                }
-                None => snapshot.added = prepared.files.clone(),
-            }
             check_not_stale(&*lake.host, prepared.started)?;
             let outcome = snapshot.commit(lake, &table, &self.manifests).await?;
             let Err(failure) = require_committed(outcome) else {

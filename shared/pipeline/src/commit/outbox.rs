@@ -74,7 +74,7 @@ impl Delivery<'_> {
     }
 }
 
-pub(super) async fn is_missing(lake: &Lake, file: &PendingFile) -> Result<bool> {
+pub(crate) async fn is_missing(lake: &Lake, file: &PendingFile) -> Result<bool> {
     match lake.storage.get(&file.path, Some(0..1)).await {
         Err(frazil_table::Error::Missing(_)) => Ok(true),
         found => Ok(found.map(|_| false)?),

@@ -1,7 +1,5 @@
 //! From a pipeline's settings and a table's state to what its decoder is told.
 
-use std::collections::HashMap;
-
 use frazil_config::{Misfits, Pipeline, RESERVED_NAMES};
 use frazil_decode::{Layout, Tolerance};
 use frazil_table::Table;
@@ -17,6 +15,7 @@ pub(super) fn layout(
     schema: &SchemaRef,
     format: &FileFormat,
     table: Option<&Table>,
+    retypes: &Retypes,
 ) -> Result<Layout> {
     let all_fields = format
         .schema
@@ -29,10 +28,7 @@ pub(super) fn layout(
         all_fields.filter(|(field, _)| !columns::is_own(&field.name)).unzip();
     let id_of = |name: &str| schema.field_by_name_case_insensitive(name).map(|field| field.id);
 
-    let mut notations = HashMap::new();
-    if let Some(table) = table {
-        notations = Retypes::of(table)?.notations(schema);
-    }
+    let mut notations = retypes.notations(schema);
     notations.extend(
         config
             .columns

@@ -66,12 +66,7 @@ impl<'a> Input<'a> {
             RouteBy::Field(path) => path,
             RouteBy::Header(name) => {
                 let value = |record| {
-                    let header = self
-                        .batch
-                        .headers(record)
-                        .iter()
-                        .rfind(|header| self.batch.bytes(header.key) == name.as_bytes())?;
-                    String::from_utf8(self.batch.bytes(header.value?).into()).ok()
+                    String::from_utf8(self.batch.header(record, name.as_bytes())?.into()).ok()
                 };
                 return Ok(self.records.iter().map(|(_, record)| value(record)).collect());
             }

@@ -98,21 +98,18 @@ impl RowWriter {
             table.map_or(&no_properties, |table| table.metadata.properties()),
         )?;
         let has = |name| schema.field_by_name_case_insensitive(name).is_some();
+        let retypes = table.map(Retypes::of).transpose()?.unwrap_or_default();
         let rules = || -> Result<_> {
             Ok(Rules {
                 key: Rules::key_of(schema),
                 source: table.map(SourceTable::of).transpose()?.unwrap_or_default(),
-                defaults: table
-                    .map(Retypes::of)
-                    .transpose()?
-                    .map(|retypes| retypes.defaults(schema))
-                    .unwrap_or_default(),
+                defaults: retypes.defaults(schema),
                 logs_envelopes: has("_op"),
             })
         };
         Ok(Self {
             rules: config.takes_changes().then(rules).transpose()?,
-            layout: super::layout::layout(config, schema, &format, table)?,
+            layout: super::layout::layout(config, schema, &format, table, &retypes)?,
             format,
             has_rescued: has(columns::RESCUED),
             has_tombstone: has(columns::TOMBSTONE),

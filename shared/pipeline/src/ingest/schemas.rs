@@ -8,6 +8,7 @@ use iceberg::TableUpdate;
 
 use super::Input;
 use super::awaited::CONVINCING_ROWS;
+use super::input::holds_json;
 use crate::deadline::require_committed;
 use crate::registry::Schemas;
 use crate::{Error, Pipeline, Result};
@@ -75,9 +76,7 @@ impl Pipeline {
 fn check_unframed(input: &Input) -> Result<()> {
     let mut values = input.records.iter().filter_map(|(_, record)| record.value).peekable();
     let is_framed = |value| {
-        frazil_decode::Frame::of(input.batch.bytes(value))
-            .and_then(|frame| frame.body().ok())
-            .is_some_and(|body| !body.starts_with(b"{\""))
+        frazil_decode::Frame::of(input.batch.bytes(value)).is_some_and(|frame| !holds_json(frame))
     };
     match input.config.is_debezium() && values.peek().is_some() && values.all(is_framed) {
         true => Err(Error::configure(

@@ -102,6 +102,7 @@ impl Maintainer<'_> {
             .chain(metadata.partition_statistics_iter().map(|file| &*file.statistics_path))
             .chain(metadata.snapshots().map(|snapshot| snapshot.manifest_list()))
             .chain(committed.outbox.values().chain(&transit.files).map(|file| &*file.path))
+            .chain(committed.head.iter().filter_map(|head| Some(&*head.memory.as_ref()?.path)))
             .chain(committed.owed.values().map(|list| &*list.path));
         let mut needed: HashSet<String> = direct.map(canonical).collect();
 

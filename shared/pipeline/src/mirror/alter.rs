@@ -54,6 +54,13 @@ fn reshaped(
 impl Pipeline {
     /// Gives the question that is still open, if any.
     pub async fn alter(&self, answer: &Answer, dry_run: bool) -> Result<Option<String>> {
+        if let Answer::Rename { old, .. } | Answer::Drop(old) = answer
+            && self.config.columns.fields.iter().any(|field| field.name.eq_ignore_ascii_case(old))
+        {
+            let why =
+                format!("`columns` declares `{old}`, which would come back; change that first");
+            return Err(self.blame(Error::configure(why)));
+        }
         if !dry_run {
             // Pending changes are from before whatever raised the question.
             self.commit(Deadline::NONE).await?;
@@ -99,7 +106,7 @@ impl Pipeline {
             let mut head = committed.next_head(&table, &snapshot, self.now());
             head.needs_format_2 = true;
             if effect.empties_at.is_some() {
-                head.replaced_at = effect.empties_at;
+                (head.replaced_at, head.memory) = (effect.empties_at, None);
                 snapshot.removed =
                     manifests.live(&table).await?.into_iter().map(|entry| entry.file).collect();
             }

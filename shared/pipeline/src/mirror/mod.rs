@@ -143,10 +143,10 @@ impl Pipeline {
             return Ok(None);
         }
         let type_of = |name: &str| {
-            let mut new = rows.inferred.fields.iter().filter(|new| new.parent_id.is_none());
-            Some(schema::type_name(
-                &new.find(|new| new.field.name.eq_ignore_ascii_case(name))?.field.field_type,
-            ))
+            let new = rows.inferred.fields.iter().filter(|new| new.parent_id.is_none());
+            let mut coming = new.map(|new| &new.field).chain(&self.config.columns.fields);
+            let field = coming.find(|field| field.name.eq_ignore_ascii_case(name))?;
+            Some(schema::type_name(&field.field_type))
         };
         let known = SourceTable::of(table)?;
         let mut source = known.clone();

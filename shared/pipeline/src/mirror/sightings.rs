@@ -68,7 +68,7 @@ impl Sightings {
     }
 
     /// Takes in the changes that need no answer, up to the first that does. `type_of` knows the
-    /// columns that the table is about to get.
+    /// columns that the table is about to get, and those that are declared.
     pub(super) fn apply(
         &self,
         source: &mut SourceTable,

@@ -230,6 +230,7 @@ impl Pipeline {
                 head.generations.extend((generation > 0).then(|| (topic.clone(), generation)));
                 if reset == Reset::Rewind {
                     *head.rewinds.get_or_insert(0) += 1;
+                    head.memory = None;
                 }
             })
             .await?;

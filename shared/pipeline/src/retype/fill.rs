@@ -43,6 +43,12 @@ impl Pipeline {
         property: (String, String),
         dry_run: bool,
     ) -> Result<()> {
+        let present = table.schema().field_by_name_case_insensitive(name);
+        if let Some(why) = present.and_then(|field| super::obstacle(&table, field.id)) {
+            return Err(Error::configure(format!(
+                "`{name}` {why}. Use `--add`, and have Debezium snapshot the table again"
+            )));
+        }
         let declared: Declared = spelling.parse().map_err(Error::configure)?;
         let is_json = declared.of != PrimitiveType::String.into()
             && serde_json::from_str::<serde::de::IgnoredAny>(value).is_ok();

@@ -128,9 +128,15 @@ impl<'a> Job<'a> {
                 snapshot
                     .properties
                     .extend([retypes.property_with_fill((new.id, json.clone())), property.clone()]);
-                let schema =
-                    schema::with_fields(table.schema(), new.id - 1, [(None, new.clone())])?;
-                snapshot.schema_change = Some(schema::adopt(table, schema));
+                // A declared column is there before its source has it, and is empty.
+                if let Some(old) = table.schema().field_by_name_case_insensitive(&new.name) {
+                    let schema = schema::with_replaced(table.schema(), &[(old.id, new.clone())])?;
+                    snapshot.change_schema(table, schema, (old.id, new.id));
+                } else {
+                    let schema =
+                        schema::with_fields(table.schema(), new.id - 1, [(None, new.clone())])?;
+                    snapshot.schema_change = Some(schema::adopt(table, schema));
+                }
             }
         }
         Ok(snapshot)

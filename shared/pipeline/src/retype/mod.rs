@@ -71,6 +71,11 @@ impl Pipeline {
         }
     }
 
+    fn sorts_by(&self, column: &str) -> bool {
+        let names = self.config.maintenance.sort_by.iter().flatten();
+        names.into_iter().any(|name| name.eq_ignore_ascii_case(column))
+    }
+
     fn check_retype(
         &self,
         table: &Table,
@@ -92,6 +97,9 @@ impl Pipeline {
                 && table.metadata.format_version() < FormatVersion::V3 =>
             {
                 Some("in nanoseconds needs Iceberg format 3")
+            }
+            None if !declared.of.is_primitive() && self.sorts_by(column) => {
+                Some("is in `sort_by`; change that first")
             }
             obstacle => obstacle,
         };

@@ -45,6 +45,7 @@ struct Retyped {
     spelling: Option<String>,
 }
 
+#[derive(Default)]
 pub(crate) struct Retypes {
     /// Each with the field that it was.
     columns: Vec<(Retyped, NestedFieldRef)>,

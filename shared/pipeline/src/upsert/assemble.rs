@@ -29,16 +29,10 @@ pub(super) async fn write_rows(
     files: &[Arc<DataFile>],
     versions: Versions<'_>,
 ) -> Result<Vec<Arc<DataFile>>> {
-    let mut by_file: BTreeMap<_, Versions> = BTreeMap::new();
-    for version in versions {
-        by_file.entry(version.0.stored().map(|(file, _)| file)).or_default().push(version);
-    }
     let writer = TableWriter::new(lake, table)?;
     let (mut written, mut batches, mut memory) = (Vec::new(), Vec::new(), 0);
-    for (file, versions) in by_file {
-        let rows =
-            assemble(lake, &writer.format, staged, file.map(|file| &*files[file]), &versions)
-                .await?;
+    for (file, versions) in by_file(files, versions) {
+        let rows = assemble(lake, &writer.format, staged, file, &versions).await?;
         memory += rows.get_array_memory_size();
         batches.push(rows);
         if memory >= MAX_MEMORY {
@@ -48,6 +42,34 @@ pub(super) async fn write_rows(
     }
     written.extend(writer.regroup(&batches).await?);
     Ok(written)
+}
+
+/// The same rows, in memory.
+pub(super) async fn rows(
+    lake: &Lake,
+    table: &Table,
+    staged: &RecordBatch,
+    files: &[Arc<DataFile>],
+    versions: Versions<'_>,
+) -> Result<Vec<RecordBatch>> {
+    let mut batches = Vec::new();
+    for (file, versions) in by_file(files, versions) {
+        let format = FileFormat::new(table.schema(), table.metadata.properties())?;
+        batches.push(assemble(lake, &format, staged, file, &versions).await?);
+    }
+    Ok(batches)
+}
+
+/// By the file that they take values from.
+fn by_file<'f, 'v>(
+    files: &'f [Arc<DataFile>],
+    versions: Versions<'v>,
+) -> Vec<(Option<&'f DataFile>, Versions<'v>)> {
+    let mut groups: BTreeMap<_, Versions> = BTreeMap::new();
+    for version in versions {
+        groups.entry(version.0.stored().map(|(file, _)| file)).or_default().push(version);
+    }
+    groups.into_iter().map(|(file, group)| (file.map(|file| &*files[file]), group)).collect()
 }
 
 async fn assemble(

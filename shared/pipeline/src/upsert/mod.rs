@@ -3,6 +3,7 @@
 mod assemble;
 mod current;
 mod fold;
+mod memory;
 mod order;
 mod staged;
 mod unavailable;
@@ -11,6 +12,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_buffer::BooleanBuffer;
+use frazil_ledger::PendingFile;
 use frazil_table::Table;
 use frazil_table::deletes::{DeleteIndex, write_deletes};
 use frazil_table::lookup::Keys;
@@ -19,8 +21,10 @@ use frazil_table::snapshot::NewSnapshot;
 use iceberg::spec::Operation;
 use itertools::Itertools;
 
+use self::assemble::Versions;
 use self::current::{Findings, Hits, Search};
 use self::fold::{Fold, KeyState, Origin, Version};
+use self::memory::Memory;
 pub(crate) use self::order::Stamp;
 use self::staged::Staged;
 use crate::commit::Taken;
@@ -42,6 +46,27 @@ pub(crate) enum Kind {
     Former = 3,
     /// The same, where no other event deletes it.
     FormerDeleted = 4,
+    /// A delete of a row that goes on under another key.
+    Move = 5,
+    /// Only in the memory: when a key was deleted.
+    Gone = 6,
+    /// Only in the memory: the values of a row that has moved.
+    Departure = 7,
+}
+
+impl Kind {
+    const ALL: [Self; 8] = {
+        use Kind::*;
+        [Write, Read, Delete, Former, FormerDeleted, Move, Gone, Departure]
+    };
+
+    fn is_former(self) -> bool {
+        matches!(self, Self::Former | Self::FormerDeleted)
+    }
+
+    fn is_change(self) -> bool {
+        !matches!(self, Self::Gone | Self::Departure)
+    }
 }
 
 /// In any order and letter case.
@@ -59,8 +84,9 @@ pub(crate) fn same_names(
 pub(crate) struct Upserts {
     staged: Staged,
     keys: Arc<Keys>,
-    /// The number of each staged row's key.
-    row_keys: Vec<u32>,
+    /// The number of each staged row's key, where the round changes it.
+    row_keys: Vec<Option<u32>>,
+    memory: Option<PendingFile>,
     unavailable: Vec<(usize, BooleanBuffer)>,
     /// By data file, kept from one attempt to the next.
     hits: HashMap<String, Hits>,
@@ -76,7 +102,7 @@ impl Upserts {
     ) -> Result<Option<Self>> {
         let staged = Staged::read(&pipeline.lake, table, head, taken).await?;
         let has_key = table.schema().identifier_field_ids().next().is_some();
-        if staged.kinds.is_empty() && (staged.truncates.is_empty() || !has_key) {
+        if staged.kinds.len() == staged.recalled && (staged.truncates.is_empty() || !has_key) {
             return Ok(None);
         }
         if !has_key {
@@ -84,13 +110,20 @@ impl Upserts {
                 "changes are pending, but the table has lost its identifier fields; set them again",
             ));
         }
-        let (keys, row_keys) = Keys::of(table, &staged.rows)?;
+        let (keys, row_keys) = Keys::of(table, &staged.rows, |row| staged.kinds[row].is_change())?;
         let unavailable = if pipeline.config.is_debezium() {
             unavailable::find(&staged.rows)
         } else {
             Vec::new()
         };
-        Ok(Some(Self { staged, keys: keys.into(), row_keys, unavailable, hits: HashMap::new() }))
+        Ok(Some(Self {
+            staged,
+            keys: keys.into(),
+            row_keys,
+            memory: head.memory.clone(),
+            unavailable,
+            hits: HashMap::new(),
+        }))
     }
 
     pub fn last_truncate(&self) -> Option<Stamp> {
@@ -102,14 +135,15 @@ impl Upserts {
             .max_by_key(|truncate| truncate.time)
     }
 
-    /// Adds to the snapshot what these changes do to this version of the table.
+    /// Adds to the snapshot what these changes do to this version of the table. Gives the file
+    /// that later rounds are to recall.
     pub async fn apply(
         &mut self,
         pipeline: &Pipeline,
         table: &Table,
         manifests: &Manifests,
         snapshot: &mut NewSnapshot,
-    ) -> Result<()> {
+    ) -> Result<Option<PendingFile>> {
         let (lake, live) = (&pipeline.lake, manifests.live(table).await?);
         let index = DeleteIndex::new(&live, table);
         let data = live
@@ -122,7 +156,8 @@ impl Upserts {
 
         let mut deletes = Vec::new();
         for (entry, found) in data.iter().zip(findings) {
-            let replaced = found.hits.iter().filter(|(_, key)| states[*key as usize].is_changed);
+            let replaced =
+                found.hits.iter().filter(|(_, key)| states[*key as usize].changed_by.is_some());
             let mut positions = &found.deleted | &found.truncated;
             positions.extend(replaced.map(|(position, _)| *position));
             if positions.len() == found.deleted.len() {
@@ -142,14 +177,21 @@ impl Upserts {
 
         let keeps_deleted =
             pipeline.config.upsert.as_ref().is_some_and(|upsert| upsert.soft_deletes);
-        let written =
-            states.iter().filter(|state| state.is_changed && (keeps_deleted || !state.is_deleted));
+        let written = states
+            .iter()
+            .filter(|state| state.changed_by.is_some() && (keeps_deleted || !state.is_deleted));
         let versions =
             written.filter_map(|state| Some((state.version.as_ref()?, state.is_deleted))).collect();
         let files: Vec<Arc<DataFile>> = data.iter().map(|entry| entry.file.clone()).collect();
         let rows = assemble::write_rows(lake, table, &self.staged.rows, &files, versions);
-        let (rows, deletes) =
-            tokio::try_join!(rows, async { Ok(write_deletes(lake, table, &deletes).await?) })?;
+        let deletes = async { Ok(write_deletes(lake, table, &deletes).await?) };
+        let memory = async {
+            let (mut memory, departed) = self.remember(&states, keeps_deleted);
+            memory.departures =
+                assemble::rows(lake, table, &self.staged.rows, &files, departed).await?;
+            memory.store(lake, table, &self.staged, self.memory.as_ref()).await
+        };
+        let (rows, deletes, memory) = tokio::try_join!(rows, deletes, memory)?;
         snapshot.operation =
             match (rows.is_empty(), deletes.is_empty() && snapshot.removed.is_empty()) {
                 (_, true) => Operation::Append,
@@ -157,7 +199,36 @@ impl Upserts {
                 (false, false) => Operation::Overwrite,
             };
         snapshot.added = [rows, deletes].concat();
-        Ok(())
+        Ok(memory)
+    }
+
+    /// Also gives the departures that are new.
+    fn remember<'a>(&self, states: &'a [KeyState], keeps_deleted: bool) -> (Memory, Versions<'a>) {
+        let (kinds, mut memory, mut departed) = (&self.staged.kinds, Memory::default(), Vec::new());
+        for (row, (kind, key)) in kinds.iter().zip(&self.row_keys).enumerate() {
+            let Some(state) = key.map(|key| &states[key as usize]) else {
+                memory.kept.push(row);
+                continue;
+            };
+            let has_left = matches!(kind, Kind::Move | Kind::Departure);
+            let departure =
+                state.departures.iter().take_while(|_| has_left).find(|one| one.row == row);
+            let is_kept = match kind {
+                Kind::Gone => state.changed_by.is_none(),
+                Kind::Departure => departure.is_some(),
+                _ if kind.is_former() => row > 0 && memory.kept.last() == Some(&(row - 1)),
+                _ => state.replay_from.is_some_and(|first| first <= row),
+            };
+            if is_kept {
+                memory.kept.push(row);
+                continue;
+            }
+            if state.is_deleted && state.changed_by == Some(row) && !keeps_deleted {
+                memory.deletes.push(row);
+            }
+            departed.extend(departure.map(|departure| (&departure.version, false)));
+        }
+        (memory, departed)
     }
 
     async fn search(
@@ -167,13 +238,15 @@ impl Upserts {
         data: &[&Entry],
         index: &DeleteIndex<'_>,
     ) -> Result<Vec<Findings>> {
+        let changes = self.staged.kinds.iter().zip(&self.staged.stamps);
+        let changes = changes.filter(|(kind, _)| kind.is_change());
         let search = Arc::new(Search {
             lake: pipeline.lake.clone(),
             table: table.clone(),
             keys: self.keys.clone(),
             large_files: tokio::sync::Semaphore::new(cores::count()),
             truncates: self.staged.truncates.clone(),
-            oldest_change: self.staged.stamps.iter().filter_map(|stamp| stamp.time).min(),
+            oldest_change: changes.filter_map(|(_, stamp)| stamp.time).min(),
         });
         let examine = |entry: &&Entry| {
             search.clone().examine(
@@ -206,7 +279,7 @@ impl Upserts {
                         stamp,
                         version: Some(Version::whole(Origin::Stored((file, *position)))),
                         is_deleted,
-                        is_changed: false,
+                        ..KeyState::default()
                     };
                 }
             }

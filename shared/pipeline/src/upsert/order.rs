@@ -62,14 +62,19 @@ impl Stamp {
 
     /// The rows in the order of their times, but each partition's in its own. A row that `waits`
     /// comes after the other partitions' of the same time.
-    pub fn merged_order(stamps: &[Self], waits: impl Fn(usize) -> bool) -> Vec<usize> {
+    pub fn merged_order(
+        stamps: &[Self],
+        rows: impl Iterator<Item = usize>,
+        waits: impl Fn(usize) -> bool,
+    ) -> Vec<usize> {
         let mut reached = std::collections::BTreeMap::new();
-        let rank = |(row, stamp): (usize, &Self)| {
+        let rank = |row: usize| {
+            let stamp = stamps[row];
             let last = reached.entry(stamp.stream).or_default();
             *last = (stamp.time, waits(row)).max(*last);
             (*last, row)
         };
-        stamps.iter().enumerate().map(rank).sorted_unstable().map(|(_, row)| row).collect()
+        rows.map(rank).sorted_unstable().map(|(_, row)| row).collect()
     }
 
     fn times_across(self, other: Self) -> Option<(i64, i64)> {
@@ -84,5 +89,24 @@ impl Stamp {
     /// Whether a row outlasts a truncate that arrives after it.
     pub fn outlasts(self, truncate: Self) -> bool {
         self.times_across(truncate).is_some_and(|(own, other)| own >= other)
+    }
+}
+
+/// The latest time that some changes show for each of their partitions.
+pub(super) struct Reached(std::collections::BTreeMap<i64, Option<i64>>);
+
+impl Reached {
+    pub fn by(stamps: &[Stamp]) -> Self {
+        let mut times = std::collections::BTreeMap::new();
+        for stamp in stamps {
+            let latest = times.entry(stamp.stream).or_default();
+            *latest = stamp.time.max(*latest);
+        }
+        Self(times)
+    }
+
+    /// Whether the partition of one change has brought all that came before another.
+    pub fn has_all_before(&self, of: Stamp, other: Stamp) -> bool {
+        of.stream == other.stream || self.0[&of.stream] >= other.time
     }
 }

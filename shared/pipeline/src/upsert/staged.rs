@@ -9,6 +9,7 @@ use frazil_ledger::Cause;
 use frazil_table::parquet::FileFormat;
 use frazil_table::{Lake, Table, in_parallel};
 
+use super::memory::recall;
 use super::{Kind, Stamp};
 use crate::commit::Taken;
 use crate::committed::Head;
@@ -21,12 +22,18 @@ pub(super) struct Staged {
     pub kinds: Vec<Kind>,
     pub stamps: Vec<Stamp>,
     pub truncates: Vec<Stamp>,
+    /// So many rows, at the start, are those that earlier rounds have left.
+    pub recalled: usize,
 }
 
 impl Staged {
+    pub fn format(table: &Table) -> Result<FileFormat> {
+        let format = FileFormat::new(table.schema(), table.metadata.properties())?;
+        Ok(format.with_field(columns::change_field())?)
+    }
+
     pub async fn read(lake: &Lake, table: &Table, head: &Head, taken: &[Taken]) -> Result<Self> {
-        let format = FileFormat::new(table.schema(), table.metadata.properties())?
-            .with_field(columns::change_field())?;
+        let format = Self::format(table)?;
         let retypes = Retypes::of(table)?;
         let read = async |taken: &Taken| -> Result<_> {
             let mut batches = Vec::new();
@@ -35,7 +42,10 @@ impl Staged {
             }
             Ok(batches)
         };
-        let results = in_parallel(taken.iter().map(read)).await?;
+        let (memory, results) = tokio::try_join!(
+            recall(lake, head.memory.as_ref(), &format, &retypes),
+            in_parallel(taken.iter().map(read))
+        )?;
 
         // Each truncate with the number of its result.
         let truncates: Vec<_> = taken
@@ -43,14 +53,15 @@ impl Staged {
             .enumerate()
             .flat_map(|(number, taken)| taken.truncates().map(move |truncate| (number, truncate)))
             .collect();
-        let mut kept = Vec::new();
-        for (number, rows) in results
-            .into_iter()
-            .enumerate()
-            .flat_map(|(number, batches)| batches.into_iter().map(move |rows| (number, rows)))
-        {
+        let (mut kept, mut recalled) = (Vec::new(), 0);
+        let numbered = results.into_iter().enumerate().flat_map(|(number, batches)| {
+            batches.into_iter().map(move |rows| (Some(number), rows))
+        });
+        for (number, rows) in memory.into_iter().map(|rows| (None, rows)).chain(numbered) {
             let positions = columns::positions(&rows)?;
-            if positions.iter().any(|position| taken[number].is_overtaken(*position)) {
+            let is_overtaken =
+                |at: &(i32, i64)| number.is_some_and(|of| taken[of].is_overtaken(*at));
+            if positions.iter().any(is_overtaken) {
                 let message = "a pending change is older than one that the table has, as after a restore of the ledger. Run `frazil reset --rewind`, and then `frazil run --from` the start of each hole";
                 return Err(Error::new(Remedy::Resolve(Cause::ResultLost), message));
             }
@@ -59,7 +70,7 @@ impl Staged {
                     && stamp.time.zip(head.replaced_at).is_some_and(|(time, end)| time < end);
                 let survives =
                     |(of, truncate): &(usize, &frazil_ledger::Truncate)| match (number, offset)
-                        < (*of, truncate.offset)
+                        < (Some(*of), truncate.offset)
                     {
                         true => stamp.outlasts((*truncate).into()),
                         false => !Stamp::from(*truncate).outranks(stamp),
@@ -69,7 +80,9 @@ impl Staged {
                     && truncates.iter().all(survives)
             };
             let keep = itertools::izip!(positions, Stamp::of_rows(&rows), kinds(&rows)).map(counts);
-            kept.push(filter_record_batch(&rows, &BooleanArray::new(keep.collect(), None))?);
+            let rows = filter_record_batch(&rows, &BooleanArray::new(keep.collect(), None))?;
+            recalled += if number.is_none() { rows.num_rows() } else { 0 };
+            kept.push(rows);
         }
         let mut rows = concat_batches(&format.arrow, &kept)?;
         let (kinds, stamps) = (kinds(&rows), Stamp::of_rows(&rows));
@@ -78,6 +91,7 @@ impl Staged {
             rows,
             kinds,
             stamps,
+            recalled,
             truncates: truncates.into_iter().map(|(_, truncate)| truncate.into()).collect(),
         })
     }
@@ -86,11 +100,10 @@ impl Staged {
 fn kinds(rows: &RecordBatch) -> Vec<Kind> {
     let numbers =
         rows.columns().last().expect("the format ends with them").as_primitive::<Int32Type>();
-    let all = [Kind::Write, Kind::Read, Kind::Delete, Kind::Former, Kind::FormerDeleted];
     numbers
         .iter()
         .map(|number| {
-            all.into_iter().find(|kind| Some(*kind as i32) == number).unwrap_or(Kind::Write)
+            Kind::ALL.into_iter().find(|kind| Some(*kind as i32) == number).unwrap_or(Kind::Write)
         })
         .collect()
 }

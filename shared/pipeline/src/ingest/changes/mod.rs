@@ -141,7 +141,7 @@ impl<'l> ChangeReader<'l> {
     }
 
     fn has_named_key(&self) -> bool {
-        self.input.config.upsert.as_ref().is_some_and(|upsert| upsert.key.is_some())
+        self.input.config.named_key().is_some()
     }
 
     fn log<'a>(

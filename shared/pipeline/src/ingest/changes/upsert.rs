@@ -13,6 +13,8 @@ use crate::upsert::{Kind, same_names};
 
 /// On the event that creates a row whose key has changed.
 const OLD_KEY_HEADER: &[u8] = b"__debezium.oldkey";
+/// On the one that deletes it under its former key.
+const NEW_KEY_HEADER: &[u8] = b"__debezium.newkey";
 const LOST_KEY: &str = "these events have no key, as when the source table has lost its primary key. If the table's key is still unique, name its columns in `key`";
 
 type Parts<'l, 'a> = Vec<Part<'l, 'a>>;
@@ -68,7 +70,12 @@ impl<'l> ChangeReader<'l> {
         }
         explained(rows.push(&parts, record))?;
         self.changes.kinds.push(match snapshot {
-            _ if event.operation == Operation::Delete => Kind::Delete,
+            _ if event.operation == Operation::Delete => {
+                match is_debezium && input.batch.header(record, NEW_KEY_HEADER).is_some() {
+                    true => Kind::Move,
+                    false => Kind::Delete,
+                }
+            }
             Some(_) => Kind::Read,
             None => Kind::Write,
         });
@@ -99,11 +106,7 @@ impl<'l> ChangeReader<'l> {
         let (batch, Some(key)) = (self.input.batch, key) else {
             return Some((event.member("before")?, Kind::FormerDeleted));
         };
-        let header = batch
-            .headers(record)
-            .iter()
-            .rfind(|header| batch.bytes(header.key) == OLD_KEY_HEADER)?;
-        match batch.embedded_schemas.unwrap(batch.bytes(header.value?)).ok()?? {
+        match batch.embedded_schemas.unwrap(batch.header(record, OLD_KEY_HEADER)?).ok()?? {
             Payload::Json(json) => Some((key.like(json), Kind::Former)),
             typed => Some((typed, Kind::Former)),
         }
@@ -181,13 +184,7 @@ impl<'l> ChangeReader<'l> {
 
     /// A Kafka key that is not a record.
     fn lone_key<'a>(&self, key: Payload<'l, 'a>) -> Part<'l, 'a> {
-        let named = self
-            .input
-            .config
-            .upsert
-            .as_ref()
-            .and_then(|upsert| upsert.key.as_ref())
-            .filter(|names| names.len() == 1);
+        let named = self.input.config.named_key().filter(|names| names.len() == 1);
         let is_number =
             |bytes| str::from_utf8(bytes).is_ok_and(|text| text.parse::<i128>().is_ok());
         let (column, is_text) = match (&*self.rules.key, named) {
@@ -212,7 +209,7 @@ impl<'l> ChangeReader<'l> {
         time: Time,
     ) -> Result<bool, String> {
         let (config, own) = (self.input.config, &self.rules.key);
-        let named = config.upsert.as_ref().and_then(|upsert| upsert.key.as_ref());
+        let named = config.named_key();
         let names: Vec<Cow<str>> = match names {
             _ if named.is_some() && (names.is_none() || !config.is_debezium()) => return Ok(true),
             Some(names) => names
