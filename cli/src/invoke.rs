@@ -88,6 +88,11 @@ pub fn describe_ingest(counts: Ingested) -> String {
         (counts.duplicates > 0)
             .then(|| format!("{} skipped", counted(counts.duplicates, "duplicate"))),
     );
+    parts.extend((counts.derived_rows > 0).then(|| counted(counts.derived_rows, "derived row")));
+    parts.extend(
+        (counts.derived_dead_letters > 0)
+            .then(|| counted(counts.derived_dead_letters, "derived dead letter")),
+    );
     parts.join(", ")
 }
 

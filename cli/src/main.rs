@@ -12,9 +12,12 @@ mod recover;
 mod repair;
 mod replay;
 mod run;
+mod serve;
+mod sql;
 mod status;
 mod terraform;
 mod text;
+mod views;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -23,12 +26,13 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use frazil_config::Config;
-use frazil_pipeline::{Deployment, Pipeline};
+use frazil_pipeline::{Deployment, Pipeline, Services};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::text::say;
+use crate::views::Views;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -66,8 +70,14 @@ enum Command {
     Check(check::Options),
     /// Show the schema and the rows that some records would give, and write nothing
     Preview(preview::Options),
+    /// Read Kafka, and ingest, commit and compact
+    Run(run::Options),
     #[command(flatten)]
     Configured(Configured),
+    /// Query the tables, with or without the records that are not committed yet
+    Sql(sql::Options),
+    /// Offer the tables through a read-only REST catalog, a SQL endpoint and a web console
+    Serve(serve::Options),
     /// Print what the Terraform module needs to know of the config
     Terraform,
     /// Print the config's JSON Schema, for editors
@@ -80,15 +90,37 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+fn load(path: &std::path::Path) -> Result<Config> {
+    let config = Config::load(path)?;
+    frazil_sql::derive::check(&config)
+        .map_err(|why| anyhow::anyhow!("{}: {why}", path.display()))?;
+    Ok(config)
+}
+
+async fn connect(config: &Config) -> Result<Deployment> {
+    Ok(Deployment::connect_with(config, Services::with_planner(Some(frazil_sql::derive::plan)))
+        .await?)
+}
+
 impl Cli {
     async fn execute(self) -> Result<()> {
-        let config = || Config::load(&self.config);
+        let config = || load(&self.config);
         match self.command {
             Command::Demo { dir } => demo::run(&dir).await?,
             Command::Init(options) => init::init(&self.config, &options)?,
             Command::Check(options) => check::check(&config()?, options).await?,
             Command::Preview(options) => preview::preview(config()?, options).await?,
             Command::Configured(command) => command.execute(&config()?).await?,
+            Command::Run(options) => run::run(&self.config, options).await?,
+            Command::Sql(options) => tokio::task::block_in_place(|| sql::sql(config()?, options))?,
+            Command::Serve(options) => {
+                serve::serve(
+                    Views::connect(config()?).await?,
+                    std::path::absolute(&self.config)?,
+                    options,
+                )
+                .await?
+            }
             Command::Terraform => terraform::print(&config()?)?,
             Command::Schema { markdown: true } => {
                 say!("{}", frazil_config::reference_page().trim_end())
@@ -127,8 +159,6 @@ enum Configured {
         #[arg(long)]
         dry_run: bool,
     },
-    /// Read Kafka, and ingest, commit and compact
-    Run(run::Options),
     /// Show offsets, holes, pending results, freshness and the health of each table
     Status {
         #[command(flatten)]
@@ -145,6 +175,8 @@ enum Configured {
     Redrive(repair::RedriveOptions),
     /// Change a column's type, and fold its rescued values back in
     Retype(repair::RetypeOptions),
+    /// Give a derived table the rows that it lacks, from its pipeline's own table
+    Fill(repair::FillOptions),
     /// Say what a change to a mirror's source table means
     Alter(alter::Options),
     /// Get a stopped pipeline going again
@@ -153,7 +185,7 @@ enum Configured {
     Adopt(recover::AdoptOptions),
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 struct Selection {
     /// Only the pipeline of this name, which by default is its table's
     #[arg(short, long, value_name = "NAME")]
@@ -174,7 +206,7 @@ impl Selection {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 struct TopicSelection {
     #[command(flatten)]
     selection: Selection,
@@ -206,7 +238,7 @@ impl TopicSelection {
 
 impl Configured {
     async fn execute(self, config: &Config) -> Result<()> {
-        let deployment = &Deployment::connect(config).await?;
+        let deployment = &connect(config).await?;
         match self {
             Self::Ingest { topic, files } => {
                 invoke::ingest(deployment, topic.as_deref(), &files).await
@@ -225,7 +257,7 @@ impl Configured {
             Self::Retype(options) => repair::retype(deployment, options).await,
             Self::Reset(options) => recover::reset(deployment, options).await,
             Self::Adopt(options) => recover::adopt(deployment, options).await,
-            Self::Run(options) => run::run(config, deployment, options).await,
+            Self::Fill(options) => repair::fill(deployment, options).await,
             Self::Status { selection, json } => {
                 status::show(deployment, selection.name(), json).await
             }

@@ -11,7 +11,7 @@ use frazil_decode::arrow_values::write_json;
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::ingest::TablePreview;
 use frazil_pipeline::lines::LinesFile;
-use frazil_pipeline::{Deployment, Pipeline, event, is_own_column};
+use frazil_pipeline::{Pipeline, event, is_own_column};
 use frazil_table::schema::type_name;
 use iceberg::spec::{NestedField, NestedFieldRef, Schema, Type};
 use itertools::Itertools;
@@ -19,7 +19,7 @@ use itertools::Itertools;
 use crate::TopicSelection;
 use crate::invoke::{describe_ingest, read_json, takes_lines};
 use crate::kafka::{self, Cluster, Topic};
-use crate::text::say;
+use crate::text::{printable, say};
 
 #[derive(Args)]
 pub struct Options {
@@ -46,7 +46,7 @@ pub async fn preview(mut config: Config, options: Options) -> Result<()> {
     {
         *database = ":memory:".into();
     }
-    let deployment = Deployment::connect(&config).await?;
+    let deployment = crate::connect(&config).await?;
     let pipeline = options.selection.one(&deployment)?;
     let batch = match &options.file {
         Some(file) if options.event => {
@@ -87,17 +87,12 @@ fn newest(cluster: &Cluster, pipeline: &Pipeline, count: i64) -> Result<Batch> {
     read.with_context(|| name.clone()).map(|()| batch)
 }
 
-/// Names and causes hold records' text, which must not reach the terminal as control codes.
-fn printable(text: &str) -> String {
-    text.chars()
-        .map(|c| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() })
-        .collect()
-}
-
 fn print(pipeline: &Pipeline, table: &TablePreview, shown: usize) {
     let state = if table.present_schema.is_some() { "exists" } else { "would be created" };
     say!("# {} ({state}): {}\n", table.name, describe_ingest(table.counts));
-    say!("[pipeline.columns]");
+    if !table.is_derived {
+        say!("[pipeline.columns]");
+    }
     for field in
         table.schema.as_struct().fields().iter().filter(|field| !is_own_column(&field.name))
     {
@@ -145,7 +140,7 @@ fn print_column(
         .columns
         .spellings
         .iter()
-        .find(|(name, _)| name.eq_ignore_ascii_case(full_name));
+        .find(|(name, _)| !table.is_derived && name.eq_ignore_ascii_case(full_name));
     let remark = match table.present_schema.as_ref().map(|schema| schema.field_by_id(field.id)) {
         Some(None) => "  # new",
         Some(Some(present)) if **present != *field => "  # changed",
@@ -154,7 +149,9 @@ fn print_column(
     let of =
         spelling.map_or_else(|| declaration(&field.field_type), |(_, spelling)| spelling.clone());
     say!(
-        "{} = {}{remark}",
+        "{}{} = {}{remark}",
+        // A derived table's columns are no setting.
+        if table.is_derived { "# " } else { "" },
         printable(&serde_json::json!(path.join(".")).to_string()),
         printable(&serde_json::json!(of).to_string())
     );

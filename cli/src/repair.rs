@@ -1,4 +1,4 @@
-//! `frazil redrive` and `frazil retype`.
+//! `frazil redrive`, `frazil retype` and `frazil fill`.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -100,7 +100,7 @@ pub async fn redrive(
 
 #[derive(Args)]
 pub struct RetypeOptions {
-    /// A pipeline's table, or one that it routes to
+    /// A pipeline's table, or one that it routes to or derives
     table: String,
     /// With dots into structs, and `element` or `value` into lists and maps
     column: String,
@@ -153,6 +153,31 @@ pub async fn retype(deployment: &Deployment, options: RetypeOptions) -> Result<(
         counted(report.set_aside, "value")
     );
     if *dry_run {
+        say!("Dry run: nothing was changed.");
+    }
+    Ok(())
+}
+
+#[derive(Args)]
+pub struct FillOptions {
+    /// The `table` of a [[pipeline.derive]]
+    table: String,
+    /// Count what would be added, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn fill(deployment: &Deployment, options: FillOptions) -> Result<()> {
+    let (pipeline, table) = writer_of(deployment, &options.table)?;
+    let derive = pipeline.config.derived.iter().find(|derive| derive.table == table);
+    let derive = derive.with_context(|| format!("{table} is not a derived table"))?;
+    let filled = pipeline.fill_derived(derive, options.dry_run).await?;
+    say!(
+        "{table}: {} added; the SQL fails on {}",
+        counted(filled.rows, "row"),
+        counted(filled.dead_letters, "record")
+    );
+    if options.dry_run {
         say!("Dry run: nothing was changed.");
     }
     Ok(())

@@ -64,6 +64,13 @@ pub fn render(status: &Status, config_hash: &str) -> String {
         .routed
         .iter()
         .for_each(|(name, table)| line("routed", format!("{name}: {}", describe_contents(table))));
+    for (name, derived) in &status.derived {
+        let contents = derived.table.as_ref().map_or("not created yet".into(), describe_contents);
+        let dead_letters =
+            derived.dead_letters.as_ref().map(|table| table.rows).filter(|rows| *rows > 0);
+        let dead_letters = dead_letters.map(|rows| format!("; {}", counted(rows, "dead letter")));
+        line("derived", format!("{name}: {contents}{}", dead_letters.unwrap_or_default()));
+    }
     let newest =
         status.newest_record.map(|time| format!(", newest record from {}", ago(Some(time))));
     line("last commit", ago(status.last_commit) + &newest.unwrap_or_default());

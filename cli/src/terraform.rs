@@ -286,6 +286,7 @@ fn describe_pipeline(config: &Config, pipeline: &Pipeline) -> Value {
         "compact_event": event.to_string(),
         "paused": pipeline.reading.paused,
         "upserts": pipeline.upsert.is_some(),
+        "derives": !pipeline.derived.is_empty(),
         "tables": Vec::from_iter(pipeline.named_tables().into_iter().chain(patterned).map(table)),
     })
 }

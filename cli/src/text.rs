@@ -49,3 +49,10 @@ pub fn some_of(offsets: &Spans) -> String {
         format!("{shown} and {}", counted(rest.len(), "more range"))
     }
 }
+
+/// Records' text must not reach the terminal as control codes.
+pub fn printable(text: &str) -> String {
+    text.chars()
+        .map(|c| if c.is_control() { format!("\\u{:04x}", u32::from(c)) } else { c.into() })
+        .collect()
+}

@@ -1,5 +1,6 @@
 //! What the three Lambda functions share: start-up, deadlines, metrics and replies.
 
+pub mod ingest;
 pub mod metrics;
 
 use std::collections::HashSet;
@@ -9,6 +10,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use frazil_config::{Config, Ledger};
+use frazil_pipeline::derive::Planner;
 use frazil_pipeline::{Deadline, Deployment, Error, Pipeline, Reports, Services, all_or_failures};
 use frazil_table::storage::{S3Storage, Storage};
 use lambda_runtime::{Context, Diagnostic};
@@ -45,7 +47,11 @@ pub struct Function {
 }
 
 /// Connects once, at cold start, and then serves invocations.
-pub async fn run<F>(name: &'static str, serve: impl FnOnce(&'static Function) -> F) -> ExitCode
+pub async fn run<F>(
+    name: &'static str,
+    planner: Option<Planner>,
+    serve: impl FnOnce(&'static Function) -> F,
+) -> ExitCode
 where
     F: Future<Output = Result<(), lambda_runtime::Error>>,
 {
@@ -54,7 +60,7 @@ where
         .with(tracing_subscriber::fmt::layer().json().flatten_event(true))
         .with(levels)
         .init();
-    let served = async { serve(Box::leak(Box::new(Function::start(name).await?))).await };
+    let served = async { serve(Box::leak(Box::new(Function::start(name, planner).await?))).await };
     match served.await {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -74,8 +80,11 @@ async fn load_config(services: &Services) -> Result<Config, lambda_runtime::Erro
 }
 
 impl Function {
-    async fn start(name: &'static str) -> Result<Self, lambda_runtime::Error> {
-        let services = Arc::new(Services::default());
+    async fn start(
+        name: &'static str,
+        planner: Option<Planner>,
+    ) -> Result<Self, lambda_runtime::Error> {
+        let services = Services::with_planner(planner);
         let config = load_config(&services).await?;
         if config.is_on_disk() && std::env::var_os("AWS_LAMBDA_INITIALIZATION_TYPE").is_some() {
             return Err("a function's disk does not last, so the config needs a [catalog] and a `dynamodb_table`".into());

@@ -251,7 +251,8 @@ async fn configure(folder: &Path, setup: Setup, name: &str, settings: &str) -> A
     let path = folder.join("frazil.toml");
     std::fs::write(&path, config_text(&format!("{services}\n{kafka}"), name, settings)).unwrap();
     let config = Config::load(&path).unwrap_or_else(|error| panic!("{error}"));
-    Deployment::connect(&config).await.unwrap().pipelines.remove(0)
+    let services = frazil_pipeline::Services::with_planner(Some(frazil_sql::derive::plan));
+    Deployment::connect_with(&config, services).await.unwrap().pipelines.remove(0)
 }
 
 pub async fn create_ledger_table(name: &str) {

@@ -56,6 +56,13 @@ impl Topic {
         Ok(topic)
     }
 
+    /// For a look at the end of the topic, which must not wait for records that are yet to come.
+    pub fn connect_to_look(cluster: &Cluster, name: &str, group: &str) -> Result<Self> {
+        let mut cluster = cluster.clone();
+        cluster.config.set("fetch.wait.max.ms", "10");
+        Self::connect(&cluster, name, group)
+    }
+
     fn explained<T>(&self, result: KafkaResult<T>) -> Result<T> {
         result.map_err(|error| anyhow!("topic {} on {}: {error}", self.name, self.cluster.servers))
     }

@@ -19,7 +19,19 @@ type Ranges = BTreeMap<i32, Range<i64>>;
 
 impl Topic {
     /// Visits the committed records in these ranges.
-    pub fn read(&self, mut unread: Ranges, mut visit: impl FnMut(&BorrowedMessage)) -> Result<()> {
+    pub fn read(&self, ranges: Ranges, mut visit: impl FnMut(&BorrowedMessage)) -> Result<()> {
+        self.read_while(ranges, |message| {
+            visit(message);
+            true
+        })
+    }
+
+    /// The same, for as long as `visit` says so.
+    pub fn read_while(
+        &self,
+        mut unread: Ranges,
+        mut visit: impl FnMut(&BorrowedMessage) -> bool,
+    ) -> Result<()> {
         unread.retain(|_, range| !range.is_empty());
         self.assign(unread.iter().map(|(partition, range)| (*partition, range.start)))?;
         let mut last_heard = Instant::now();
@@ -27,8 +39,8 @@ impl Topic {
             match self.poll(Duration::from_secs(1)) {
                 Some(Ok(message)) => {
                     let end = unread.get(&message.partition()).map_or(0, |range| range.end);
-                    if message.offset() < end {
-                        visit(&message);
+                    if message.offset() < end && !visit(&message) {
+                        return Ok(());
                     }
                     if message.offset() + 1 >= end {
                         unread.remove(&message.partition());

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use anyhow::Result;
 use frazil_config::Start;
 use frazil_ledger::Progress;
+use frazil_pipeline::Taken;
 
 use crate::kafka::Topic;
 
@@ -53,6 +54,25 @@ impl Position {
                 (*partition, offset(partition, extent).min(extent.end).max(extent.start))
             })
             .collect())
+    }
+
+    /// What each partition has beyond all that has been taken from it.
+    pub fn tails(topic: &Topic, start: Start, taken: &Taken) -> Result<BTreeMap<i32, Range<i64>>> {
+        let mut extents = topic.extents(&topic.partitions()?)?;
+        // "Latest" was fixed by the first run. A partition added since is wanted whole.
+        let is_fixed = start == Start::Latest && !taken.partitions.is_empty();
+        let starts =
+            Self::Named(if is_fixed { Start::Earliest } else { start }).resolve(topic, &extents)?;
+        for (partition, extent) in &mut extents {
+            let progress = taken.of(*partition);
+            extent.start = progress
+                .spans
+                .end()
+                .or(progress.origin)
+                .unwrap_or(starts[partition])
+                .max(extent.start);
+        }
+        Ok(extents)
     }
 
     /// As the end of a range: an offset is part of it, a time is not.

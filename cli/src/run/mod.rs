@@ -4,20 +4,20 @@ mod bounds;
 mod progress;
 mod reader;
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use frazil_config::Config;
 use frazil_ledger::Cause;
-use frazil_pipeline::{Deadline, Deployment, Error, Pipeline, Remedy};
+use frazil_pipeline::{Deadline, Error, Pipeline, Remedy};
 use futures::future::join_all;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
-use self::bounds::Position;
+pub use self::bounds::Position;
 use self::progress::Tally;
 use self::reader::Reader;
 use crate::TopicSelection;
@@ -29,8 +29,11 @@ const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(600);
 /// A run that has an end gives up on a failing service after this long. Any other never does.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub struct Options {
+    /// A job file, to run in place of the config's pipelines
+    #[arg(value_name = "JOB.json", conflicts_with_all = ["from", "pipeline", "topic"])]
+    job: Option<PathBuf>,
     #[command(flatten)]
     selection: TopicSelection,
     /// Stop at the topic's present end, with everything committed
@@ -56,32 +59,57 @@ impl Options {
 /// What one pipeline's reader and its timers share.
 struct Job {
     pipeline: Arc<Pipeline>,
-    options: Arc<Options>,
+    cluster: Cluster,
+    options: Options,
     tally: Arc<Tally>,
     stopping: Arc<AtomicBool>,
 }
 
-pub async fn run(config: &Config, deployment: &Deployment, options: Options) -> Result<()> {
-    let cluster = Cluster::find(config, &deployment.services).await?;
-    let pipelines = match options.from {
-        Some(_) => vec![options.selection.one(deployment)?],
-        None => options.selection.all(deployment)?,
+/// Each pipeline to be run, with its cluster and its bounds.
+async fn choose(
+    config_file: &Path,
+    options: Options,
+) -> Result<Vec<(Arc<Pipeline>, Cluster, Options)>> {
+    let config = crate::load(config_file)?;
+    let configs = match &options.job {
+        Some(file) => frazil_config::Job::load_all(file, config_file)?,
+        None => vec![frazil_config::Job { config, max_offset: None }],
     };
-    let (options, stopping) = (Arc::new(options), Arc::new(AtomicBool::new(false)));
-    tokio::spawn(stop_on_signal(stopping.clone())?);
+    let mut chosen = Vec::new();
+    for frazil_config::Job { config, max_offset } in configs {
+        ensure!(!config.pipelines.is_empty(), "the config has no [[pipeline]]; name a job file");
+        let deployment = crate::connect(&config).await?;
+        let cluster = Cluster::find(&config, &deployment.services).await?;
+        let pipelines = match options.from {
+            Some(_) => vec![options.selection.one(&deployment)?],
+            None => options.selection.all(&deployment)?,
+        };
+        let to = max_offset.map(Position::Offset).or(options.to);
+        let options =
+            Options { until_end: options.until_end || max_offset.is_some(), to, ..options.clone() };
+        chosen.extend(
+            pipelines.into_iter().map(|pipeline| (pipeline, cluster.clone(), options.clone())),
+        );
+    }
+    Ok(chosen)
+}
 
-    let job = |pipeline| {
+pub async fn run(config_file: &Path, options: Options) -> Result<()> {
+    let (chosen, stopping) =
+        (choose(config_file, options).await?, Arc::new(AtomicBool::new(false)));
+    tokio::spawn(stop_on_signal(stopping.clone())?);
+    let job = |(pipeline, cluster, options)| {
         Arc::new(Job {
             pipeline,
-            options: options.clone(),
+            cluster,
+            options,
             tally: Arc::default(),
             stopping: stopping.clone(),
         })
     };
-    let jobs: Vec<_> = pipelines.into_iter().map(job).collect();
+    let jobs: Vec<_> = chosen.into_iter().map(job).collect();
     let line = progress::Line::start(jobs.iter().map(|job| job.tally.clone()).collect());
-    let outcomes =
-        join_all(jobs.iter().map(|job| job.clone().run(cluster.clone(), jobs.len() > 1))).await;
+    let outcomes = join_all(jobs.iter().map(|job| job.clone().run(jobs.len() > 1))).await;
     drop(line);
 
     let mut failures = Vec::new();
@@ -116,15 +144,15 @@ impl Job {
         self.stopping.load(Ordering::Relaxed)
     }
 
-    async fn run(self: Arc<Self>, cluster: Cluster, has_company: bool) -> Result<()> {
-        let outcome = self.clone().work(cluster).await;
+    async fn run(self: Arc<Self>, has_company: bool) -> Result<()> {
+        let outcome = self.clone().work().await;
         if let (Err(error), true) = (&outcome, has_company) {
             tracing::error!("{error:#}; the other pipelines go on");
         }
         outcome
     }
 
-    async fn work(self: Arc<Self>, cluster: Cluster) -> Result<()> {
+    async fn work(self: Arc<Self>) -> Result<()> {
         // This also lifts a stop whose cause has been mended.
         self.commit().await?;
         if self.pipeline.config.reading.paused && self.options.from.is_none() {
@@ -138,8 +166,7 @@ impl Job {
         }
         let (job, runtime) = (self.clone(), tokio::runtime::Handle::current());
         let read =
-            tokio::task::spawn_blocking(move || Reader::start(&job, &cluster, runtime)?.read())
-                .await?;
+            tokio::task::spawn_blocking(move || Reader::start(&job, runtime)?.read()).await?;
         timers.shutdown().await;
 
         let committed = self.commit().await;

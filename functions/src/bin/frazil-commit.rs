@@ -48,7 +48,7 @@ async fn handle(function: &Function, schedule: Schedule, deadline: Deadline) -> 
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    run("commit", async |function| {
+    run("commit", None, async |function| {
         let handler = |event: LambdaEvent<Option<Schedule>>| async move {
             handle(function, event.payload.unwrap_or_default(), deadline(&event.context))
                 .await

@@ -23,7 +23,7 @@ async fn handle(function: &Function, schedule: Schedule, deadline: Deadline) -> 
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    run("compact", async |function| {
+    run("compact", None, async |function| {
         let handler = |event: LambdaEvent<Option<Schedule>>| async move {
             handle(function, event.payload.unwrap_or_default(), deadline(&event.context))
                 .await

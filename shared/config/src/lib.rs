@@ -4,7 +4,9 @@ mod address;
 mod catalog;
 mod columns;
 mod context;
+mod derive;
 mod encoding;
+mod job;
 mod kafka;
 mod maintenance;
 mod partition;
@@ -28,7 +30,9 @@ pub use address::region_of;
 pub use catalog::{Catalog, CatalogLogin, CatalogTraits, Ledger, RestCatalog};
 pub use columns::{Columns, RESERVED_NAMES};
 use context::Context;
+pub use derive::Derive;
 pub use encoding::{Codec, Encoding, Format};
+pub use job::Job;
 pub use kafka::{Kafka, KafkaAuth};
 pub use maintenance::Maintenance;
 pub use partition::PartitionTerm;
@@ -48,8 +52,12 @@ pub use upsert::Upsert;
 #[derive(Debug, Clone)]
 pub struct Config {
     pub catalog: Catalog,
+    /// What job files call it.
+    pub catalog_name: Option<String>,
     pub ledger: Ledger,
     pub kafka: Option<Kafka>,
+    /// For job files, by name.
+    pub connections: Vec<(String, Kafka)>,
     pub registry: Option<Registry>,
     /// One for each topic of each `[[pipeline]]`.
     pub pipelines: Vec<Pipeline>,
@@ -75,10 +83,11 @@ impl Bundle {
     }
 }
 
-/// Without comments and without `[kafka]`, which may hold passwords and which no function reads.
+/// Without comments and without the clusters, which may hold passwords and which no function reads.
 fn for_functions(text: &str) -> String {
     let settings: toml::Table = text.parse().unwrap_or_default();
-    let wanted = settings.iter().filter(|(key, _)| !key.eq_ignore_ascii_case("kafka"));
+    let wanted =
+        settings.iter().filter(|(key, _)| !["kafka", "connection"].contains(&&*key.to_lowercase()));
     wanted.map(|(key, value)| format!("{key} = {value}\n")).collect()
 }
 
@@ -131,7 +140,12 @@ impl Config {
 
     fn read(mut root: Section, text: &str) -> Option<Self> {
         let folder = root.context.folder;
-        let catalog = root.section("catalog", "Where tables are registered. Without it the catalog is local, in `frazil-data/`. See [Catalogs](catalogs.md).");
+        let mut catalog = root.section("catalog", "Where tables are registered. Without it the catalog is local, in `frazil-data/`. See [Catalogs](catalogs.md).");
+        let catalog_name = catalog.as_mut().and_then(|catalog| {
+            let meaning =
+                "The first of the three parts of a table's name in a [job file](jobs.md).";
+            catalog.key("name", meaning).otherwise("any one name").text()
+        });
         let catalog = Catalog::read(catalog, folder);
         let ledger = root.section("ledger", "Records which offsets have been taken and which files await a commit. Without it the ledger is `frazil-data/ledger.db`. With it, set exactly one key, and use [one ledger for each catalog](guarantees.md#limits).");
         let ledger = Ledger::read(ledger, folder);
@@ -141,6 +155,14 @@ impl Config {
                 "The cluster, for Terraform and for the commands that read Kafka themselves.",
             )
             .and_then(Kafka::read);
+        let connections = root.named_sections(
+            "connection",
+            "`[connection.NAME]` is a cluster for [job files](jobs.md), with the keys of `[kafka]`.",
+        );
+        let connections = connections
+            .into_iter()
+            .filter_map(|(name, section)| Some((name, Kafka::read(section)?)))
+            .collect();
         let registry = root
             .section(
                 "schema_registry",
@@ -155,7 +177,16 @@ impl Config {
         let pipelines = Pipeline::read_all(&mut root, surroundings);
         root.finish();
         let bundle = Bundle { config: for_functions(text), files: root.context.files.take() };
-        Some(Self { catalog: catalog?, ledger: ledger?, kafka, registry, pipelines, bundle })
+        Some(Self {
+            catalog: catalog?,
+            catalog_name,
+            ledger: ledger?,
+            kafka,
+            connections,
+            registry,
+            pipelines,
+            bundle,
+        })
     }
 
     /// The pipeline with this name, or all of them.

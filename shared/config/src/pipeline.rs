@@ -8,8 +8,8 @@ use iceberg::spec::FormatVersion;
 use crate::section::Section;
 use crate::targets::Target;
 use crate::{
-    CatalogTraits, Columns, Conversion, Encoding, Format, Maintenance, PartitionTerm, Reading,
-    Route, Upsert, columns,
+    CatalogTraits, Columns, Conversion, Derive, Encoding, Format, Maintenance, PartitionTerm,
+    Reading, Route, Upsert, columns,
 };
 
 pub(crate) const DEAD_LETTER_SUFFIX: &str = "_dead_letters";
@@ -29,6 +29,7 @@ pub struct Pipeline {
     /// Whether its table is one of several that a pattern names.
     pub is_patterned: bool,
     pub route: Option<Route>,
+    pub derived: Vec<Derive>,
     /// `None` leaves an existing table's partitioning alone, and gives a new one the default.
     pub partition_by: Option<Vec<PartitionTerm>>,
     pub columns: Columns,
@@ -88,12 +89,14 @@ impl Pipeline {
         self.reading.consumer_group.clone().unwrap_or(format!("frazil.{}", self.table))
     }
 
-    /// The name of its main table or of one that it may route to, as the catalog spells it.
+    /// The name of a table that it may write rows to, as the catalog spells it.
     pub fn table_named(&self, typed: &str) -> Option<String> {
+        let derived = self.derived.iter().map(Derive::dead_letter_table);
+        let letters = Vec::from_iter(derived.chain([self.dead_letter_table()]));
         let named = self
             .named_tables()
             .into_iter()
-            .find(|table| table.eq_ignore_ascii_case(typed) && *table != self.dead_letter_table());
+            .find(|table| table.eq_ignore_ascii_case(typed) && !letters.contains(table));
         named.or_else(|| {
             let route = self.route.as_ref()?;
             let (before, after) = route.pattern.as_ref()?;
@@ -108,12 +111,13 @@ impl Pipeline {
             [self.table.clone(), self.dead_letter_table()].into_iter().chain(routed).collect();
         tables[2..].sort();
         tables.dedup();
+        tables.extend(self.derived.iter().flat_map(Derive::tables));
         tables
     }
 
     pub(crate) fn read_all(root: &mut Section, around: Surroundings) -> Vec<Self> {
         let sections = root.sections("pipeline", "A table and the topics that feed it. Several pipelines may read one topic, but no two may write one table.");
-        if sections.is_empty() {
+        if sections.is_empty() && !root.has("connection") {
             root.complain("the file needs a [[pipeline]] with a `topic` and a `table`");
         }
         let (mut tables, mut names) = (HashSet::new(), HashSet::new());
@@ -195,6 +199,11 @@ impl Pipeline {
             route: section
                 .section("route", "Sends records to further tables by a field or a header. Those that match none go to the pipeline's own. See [Routing](routing.md).")
                 .and_then(|route| Route::read(route, catalog)),
+            derived: section
+                .sections("derive", "A further table, computed from each record by SQL. See [Derived tables](derived.md).")
+                .into_iter()
+                .filter_map(|derive| Derive::read(derive, catalog))
+                .collect(),
             catalog,
         };
         pipeline.contradiction().into_iter().for_each(|problem| section.complain(problem));
@@ -212,6 +221,9 @@ impl Pipeline {
             return Some(
                 "`route` cannot be used with upserts or Debezium; give each table a topic".into(),
             );
+        }
+        if !self.derived.is_empty() && (self.upsert.is_some() || self.route.is_some()) {
+            return Some("`derive` cannot be used with upserts or a `route`; give the topic a second pipeline, which appends".into());
         }
         if self.is_mirror() && self.topics.len() > 1 {
             return Some("each of Debezium's topics needs a table of its own, as with table = \"mirror.{table}\"".into());

@@ -20,6 +20,11 @@ impl ConfigError {
     pub(crate) fn whole_file(file: &Path, message: String) -> Self {
         Self { file: file.into(), problems: vec![Problem { line: None, message }] }
     }
+
+    /// For a config that nobody has typed.
+    pub(crate) fn without_places(self) -> String {
+        Vec::from_iter(self.problems.into_iter().map(|problem| problem.message)).join("; ")
+    }
 }
 
 impl fmt::Display for ConfigError {

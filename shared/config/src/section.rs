@@ -98,6 +98,16 @@ impl<'a> Section<'a> {
         values.into_iter().filter_map(|value| self.child(key, title.clone(), value)).collect()
     }
 
+    /// `[key.name]` tables, whose names the user chooses.
+    pub fn named_sections(&mut self, key: &str, meaning: &str) -> Vec<(String, Self)> {
+        let all = self.key(key, meaning).table(&format!("[{key}.name]"));
+        let child = |(name, value): (&Spanned<toml::de::DeString>, Value<'a>)| {
+            let name = name.get_ref().to_string();
+            Some((name.clone(), self.child(key, format!("[{key}.{name}]"), Some(value))?))
+        };
+        all.into_iter().flatten().filter_map(child).collect()
+    }
+
     /// Refuses every key that was not asked for.
     pub fn finish(&self) {
         for name in [self.table].into_iter().chain(self.overrides).flat_map(DeTable::keys) {

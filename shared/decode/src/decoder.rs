@@ -426,7 +426,7 @@ impl<'l> Decoder<'l> {
                 .inferred
                 .fields
                 .extend(fields.into_iter().map(|field| NewField { parent_id: place.id, field }));
-            if !layout.awaited.is_empty() {
+            if layout.notes_names {
                 growth
                     .inferred
                     .names_seen

@@ -29,7 +29,7 @@ pub struct Inferred {
     pub changed: Vec<NestedFieldRef>,
     /// Awaited columns whose values were all of a type that their transform does not take.
     pub unusable: Vec<(String, Type)>,
-    /// While columns are awaited: the full name of every key seen, null-valued ones included.
+    /// If the layout asks: the full name of every key seen, null-valued ones included.
     pub names_seen: Vec<String>,
 }
 
@@ -76,7 +76,7 @@ impl<'a> Growth<'a> {
     /// Takes the full name of `name` inside `parent`, if a column may have it.
     pub fn claim_name(&mut self, parent: Option<&str>, name: &str, depth: usize) -> Option<String> {
         let full_name = full_name(parent, name);
-        if !self.layout.awaited.is_empty() {
+        if self.layout.notes_names {
             self.inferred.names_seen.push(full_name.clone());
         }
         let usable = (1..=MAX_NAME_BYTES).contains(&name.len())

@@ -28,6 +28,8 @@ pub struct Layout {
     /// transform takes, or not at all, and the column cap does not hold it back.
     pub awaited: Vec<(String, Transform)>,
     /// No columns are inferred past this many leaves.
+    /// Whether inference lists the names that it has seen.
+    pub notes_names: bool,
     pub max_columns: usize,
     /// Nothing in the schema may change.
     pub is_frozen: bool,
@@ -50,6 +52,7 @@ impl Layout {
             excluded: Exclusions::default(),
             reserved_names: Vec::new(),
             awaited: Vec::new(),
+            notes_names: false,
             max_columns: 0,
             is_frozen: true,
             tolerance,

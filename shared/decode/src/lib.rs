@@ -26,6 +26,7 @@ pub use growth::{Inferred, NewField};
 pub use layout::{Layout, Tolerance};
 pub use members::{EmbeddedSchemas, FieldName, Member};
 pub use notation::{Notation, Pattern};
+pub use rescue::keys_of_path;
 pub use time::{MICROS_RANGE, Unit};
 pub use typed::{MAX_SCHEMA_BYTES, Message, WriterSchema};
 

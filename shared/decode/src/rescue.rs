@@ -53,6 +53,25 @@ impl Path<'_> {
     }
 }
 
+/// The keys in a path's text, as far as the first list.
+pub fn keys_of_path(mut path: &str) -> Vec<String> {
+    let mut keys = Vec::new();
+    loop {
+        let rest = path.strip_prefix('.').unwrap_or(path);
+        let plain = rest.split(['.', '[', '#']).next().unwrap_or_default();
+        let mut literal =
+            serde_json::Deserializer::from_str(rest.strip_prefix('[').unwrap_or_default())
+                .into_iter();
+        let (key, length) = match literal.next() {
+            Some(Ok(key)) => (key, literal.byte_offset() + "[]".len()),
+            _ if plain.is_empty() => return keys,
+            _ => (plain.to_owned(), plain.len()),
+        };
+        keys.push(key);
+        path = rest.get(length..).unwrap_or_default();
+    }
+}
+
 fn quoted(literal: &[u8]) -> Quoted<'_> {
     Quoted::new(
         str::from_utf8(&literal[1..literal.len() - 1]).expect("records are checked to be UTF-8"),

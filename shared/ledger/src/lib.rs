@@ -181,12 +181,32 @@ impl Ledger {
         self.store.delete(results.iter().map(|result| self.result_key(result)).collect()).await
     }
 
+    /// The cursors, and only then the results, so that none that the cursors claim is missed.
+    pub async fn copy_to(&self, empty: &dyn Store, table: Option<Uuid>) -> Result<()> {
+        let mut items = Vec::new();
+        if let Some(table) = table {
+            items = self.all_of(|shard| cursor_group(table, shard)).await?;
+        }
+        items.extend(self.all_of(|shard| self.result_group(shard)).await?);
+        for items in items.chunks(MAX_TRANSACTION_ITEMS) {
+            empty
+                .put_all(
+                    items.iter().map(|item| Put { item: item.clone(), expected: None }).collect(),
+                )
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn all_of(&self, group: impl Fn(u64) -> String) -> Result<Vec<Item>> {
+        Ok(try_join_all((0..SHARDS).map(|shard| self.list(group(shard), usize::MAX)))
+            .await?
+            .concat())
+    }
+
     pub async fn cursors(&self, table: Uuid) -> Result<Vec<(StreamId, Versioned<Cursor>)>> {
-        let shards = try_join_all(
-            (0..SHARDS).map(|shard| self.list(cursor_group(table, shard), usize::MAX)),
-        )
-        .await?;
-        shards.iter().flatten().map(|item| Ok((item.key.name.parse()?, versioned(item)?))).collect()
+        let items = self.all_of(|shard| cursor_group(table, shard)).await?;
+        items.iter().map(|item| Ok((item.key.name.parse()?, versioned(item)?))).collect()
     }
 
     /// Returns how many there were. Ingest starts them again from the table.

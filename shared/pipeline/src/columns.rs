@@ -69,6 +69,17 @@ pub(crate) fn own_fields(config: &frazil_config::Pipeline) -> Vec<NestedFieldRef
     topic.into_iter().chain(kafka_fields()).chain([field(RESCUED, PrimitiveType::String)]).collect()
 }
 
+/// Whether it is one of those that say which record a row is from.
+pub(crate) fn is_place(name: &str) -> bool {
+    [TOPIC, PARTITION, OFFSET, GENERATION, TIMESTAMP]
+        .iter()
+        .any(|own| own.eq_ignore_ascii_case(name))
+}
+
+pub(crate) fn place_fields(config: &frazil_config::Pipeline) -> Vec<NestedFieldRef> {
+    own_fields(config).into_iter().filter(|field| is_place(&field.name)).collect()
+}
+
 /// Pending files number them in this order, so new ones go last.
 pub(crate) fn dead_letter_fields(with_topic: bool) -> Vec<NestedFieldRef> {
     let own = [field(VALUE, PrimitiveType::Binary), field(ERROR, PrimitiveType::String)];

@@ -34,11 +34,13 @@ impl Deployment {
         let pipeline = |config: &config::Pipeline| {
             Arc::new(Pipeline {
                 registry: registry.clone(),
+                planner: services.planner,
                 ..Pipeline::new(config.clone(), lake.clone(), store.clone())
             })
         };
         Ok(Self {
             pipelines: config.pipelines.iter().map(pipeline).collect(),
+            lake,
             services,
             config_hash: config.bundle.hash(),
         })

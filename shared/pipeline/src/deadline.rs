@@ -62,6 +62,14 @@ pub(crate) fn check_not_stale(host: &dyn Host, started: i64) -> Result<()> {
     Ok(())
 }
 
+/// The same for a job that rewrites a whole table, as for a pending file.
+pub(crate) fn check_not_abandoned(host: &dyn Host, started: i64) -> Result<()> {
+    if host.now() - started > 12 * HOUR_MS {
+        return Err(Error::new(Remedy::Retry, "abandoned a job that began over twelve hours ago"));
+    }
+    Ok(())
+}
+
 /// Turns any outcome but success into an error worth retrying.
 pub(crate) fn require_committed(outcome: Outcome) -> Result<()> {
     match outcome {

@@ -25,6 +25,7 @@ pub fn all_or_failures<T>(reports: Reports<T>) -> Result<Vec<(String, T)>> {
 
 pub struct Deployment {
     pub pipelines: Vec<Arc<Pipeline>>,
+    pub lake: frazil_table::Lake,
     pub services: Arc<Services>,
     pub config_hash: String,
 }

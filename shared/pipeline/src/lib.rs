@@ -10,6 +10,7 @@ mod connect;
 mod cores;
 mod deadline;
 mod deployment;
+pub mod derive;
 mod error;
 pub mod event;
 mod evolve;
@@ -24,6 +25,7 @@ pub mod retype;
 mod services;
 pub mod status;
 mod upsert;
+pub mod view;
 mod watermark;
 
 use std::collections::BTreeMap;
@@ -48,6 +50,8 @@ pub struct Pipeline {
     pub lake: Lake,
     pub ledger: Ledger,
     pub registry: Option<Arc<registry::Registry>>,
+    /// For derived tables.
+    pub planner: Option<derive::Planner>,
     target: Mutex<Option<Arc<ingest::Target>>>,
     /// Whether a record has had a usable schema in the registry.
     has_resolved: AtomicBool,
@@ -55,7 +59,7 @@ pub struct Pipeline {
 }
 
 /// All that is committed or pending of the topic's current generation.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Taken {
     pub generation: i32,
     pub partitions: BTreeMap<i32, Progress>,
@@ -74,6 +78,7 @@ impl Pipeline {
             config,
             lake,
             registry: None,
+            planner: None,
             target: Mutex::default(),
             has_resolved: false.into(),
             partition_count: OnceLock::new(),
@@ -82,6 +87,19 @@ impl Pipeline {
 
     pub async fn load_table(&self) -> Result<Option<Table>> {
         Ok(self.lake.catalog.load(&self.config.table).await?)
+    }
+
+    /// Its main table, and those of its others that exist.
+    pub async fn tables(&self) -> Result<Vec<String>> {
+        let routed =
+            self.load_table().await?.map(|main| ingest::routed_tables(&main)).unwrap_or_default();
+        let mut tables = vec![self.config.table.clone()];
+        for name in self.config.named_tables().into_iter().chain(routed) {
+            if !tables.contains(&name) && self.lake.catalog.load(&name).await?.is_some() {
+                tables.push(name);
+            }
+        }
+        Ok(tables)
     }
 
     pub async fn taken(&self) -> Result<Taken> {

@@ -20,6 +20,7 @@ const SECRET_LIFETIME: Duration = Duration::from_secs(300);
 
 #[derive(Default)]
 pub struct Services {
+    pub(crate) planner: Option<crate::derive::Planner>,
     /// Loaded on first use, because a local setup must never look for credentials.
     aws: OnceCell<SdkConfig>,
     secrets: Mutex<BTreeMap<SecretPlace, (String, Instant)>>,
@@ -37,6 +38,10 @@ pub async fn connect_aws() -> SdkConfig {
 }
 
 impl Services {
+    pub fn with_planner(planner: Option<crate::derive::Planner>) -> Arc<Self> {
+        Arc::new(Self { planner, ..Self::default() })
+    }
+
     pub async fn aws(&self) -> &SdkConfig {
         self.aws.get_or_init(connect_aws).await
     }

@@ -7,6 +7,7 @@ pub mod aws;
 pub mod catalog;
 pub mod deletes;
 mod error;
+pub mod filter;
 mod host;
 pub mod http;
 pub mod lookup;

@@ -68,6 +68,11 @@ pub(crate) fn source(batch: &RecordBatch, path: &[usize]) -> (ArrayRef, Option<N
     (array.clone(), nulls)
 }
 
+/// What a transform makes of an array's only value.
+pub(crate) fn transformed(transform: Transform, value: &ArrayRef) -> Option<Scalar> {
+    refine(&[Partition::new()], &mut [0], transform, value.clone(), None).ok()?.pop()?.pop()?
+}
+
 /// Splits the groups so far by one more field.
 fn refine(
     partitions: &[Partition],

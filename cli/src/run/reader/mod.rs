@@ -22,7 +22,7 @@ use tokio::task::JoinHandle;
 
 use super::bounds::{Position, resume_at};
 use super::{Job, PATIENCE};
-use crate::kafka::{self, Cluster, Topic};
+use crate::kafka::{self, Topic};
 
 const TICK: Duration = Duration::from_millis(50);
 /// Once a batch has this many records, the clock is read only once in as many.
@@ -41,7 +41,6 @@ struct Assigned {
 
 pub(super) struct Reader<'a> {
     job: &'a Arc<Job>,
-    cluster: Cluster,
     topic: Arc<Topic>,
     runtime: Handle,
     /// For each partition, where this run has an end.
@@ -60,9 +59,10 @@ pub(super) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn start(job: &'a Arc<Job>, cluster: &Cluster, runtime: Handle) -> Result<Self> {
+    pub fn start(job: &'a Arc<Job>, runtime: Handle) -> Result<Self> {
         let (config, options) = (&job.pipeline.config, &job.options);
-        let topic = Arc::new(Topic::connect(cluster, &config.topic, &config.consumer_group())?);
+        let topic =
+            Arc::new(Topic::connect(&job.cluster, &config.topic, &config.consumer_group())?);
         let mut partitions = topic.partitions()?;
         job.pipeline.know_partitions(partitions.len());
         if !options.partition.is_empty() {
@@ -88,7 +88,6 @@ impl<'a> Reader<'a> {
             is_assigned: false,
             must_reposition: false,
             has_reapplied: false,
-            cluster: cluster.clone(),
             last_checked: None,
             failing_since: None,
         };

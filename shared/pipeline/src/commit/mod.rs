@@ -79,7 +79,16 @@ impl Pipeline {
 
     /// Adds to `vitals` what it does and sees, even if it then fails.
     pub async fn commit_observed(&self, deadline: Deadline, vitals: &mut Vitals) -> Result<()> {
-        let mut committer = Committer {
+        self.committer(vitals).drain_and_watch(deadline).await.map_err(|error| self.blame(error))
+    }
+
+    /// Whatever goes wrong, it sets no stop.
+    pub(crate) async fn commit_unwatched(&self) -> Result<()> {
+        self.committer(&mut Vitals::default()).drain(Deadline::NONE).await
+    }
+
+    fn committer<'a>(&'a self, vitals: &'a mut Vitals) -> Committer<'a> {
+        Committer {
             pipeline: self,
             manifests: Manifests::new(self.lake.storage.clone()),
             vitals,
@@ -88,8 +97,7 @@ impl Pipeline {
             oldest_pending: None,
             blocked: Vec::new(),
             saw_rollback: false,
-        };
-        committer.drain_and_watch(deadline).await.map_err(|error| self.blame(error))
+        }
     }
 }
 

@@ -130,17 +130,22 @@ impl Pipeline {
 
     /// A new main table takes the topic anew, and would deliver the same rows again.
     pub(crate) async fn check_no_earlier_deliveries(&self, name: &str, main: &Table) -> Result<()> {
-        let Some(table) = self.lake.catalog.load(name).await? else { return Ok(()) };
+        let table = self.lake.catalog.load(name).await?;
+        table.map_or(Ok(()), |table| self.check_no_deliveries_in(&table, main))
+    }
+
+    pub(crate) fn check_no_deliveries_in(&self, table: &Table, main: &Table) -> Result<()> {
         let mut senders =
             table.metadata.properties().keys().filter_map(|key| key.strip_prefix(DELIVERED_PREFIX));
         if senders.any(|uuid| uuid != main.uuid().to_string()) {
-            let what = if name == self.config.dead_letter_table() {
-                "dead letters"
-            } else {
-                "routed rows"
+            let what = match &table.name {
+                name if *name == self.config.dead_letter_table() => "dead letters",
+                _ if self.config.derived.is_empty() => "routed rows",
+                _ => "derived rows",
             };
             return Err(Error::configure(format!(
-                "{name} holds the {what} of an earlier table of this name, which would be doubled; drop or rename it"
+                "{} holds the {what} of an earlier table named {}, which would be doubled; drop or rename it",
+                table.name, main.name
             )));
         }
         Ok(())
@@ -148,7 +153,7 @@ impl Pipeline {
 
     async fn deliver_dead_letters(&self, file: &PendingFile, delivery: Delivery<'_>) -> Result<()> {
         let (lake, started) = (&self.lake, self.now());
-        let table = self.dead_letter_table().await?;
+        let table = self.dead_letter_table(&self.config.dead_letter_table()).await?;
         if delivery.has_reached(&table)? {
             return Ok(());
         }
@@ -162,16 +167,16 @@ impl Pipeline {
     }
 
     /// Creates the table if there is none, and adds the columns that it lacks.
-    async fn dead_letter_table(&self) -> Result<Table> {
-        let (name, catalog) = (self.config.dead_letter_table(), &self.lake.catalog);
+    pub(crate) async fn dead_letter_table(&self, name: &str) -> Result<Table> {
+        let catalog = &self.lake.catalog;
         let fields = columns::dead_letter_fields(self.config.topics.len() > 1);
-        let outcome = match catalog.load(&name).await? {
+        let outcome = match catalog.load(name).await? {
             None => {
                 catalog
                     .create(
-                        &name,
+                        name,
                         evolve::new_table(
-                            &name,
+                            name,
                             evolve::schema_of(fields)?,
                             &[],
                             self.config.format_version,
@@ -191,7 +196,7 @@ impl Pipeline {
                 outcome
             }
         };
-        self.reload_after(&name, outcome).await
+        self.reload_after(name, outcome).await
     }
 }
 

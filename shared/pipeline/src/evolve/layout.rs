@@ -24,13 +24,10 @@ pub(crate) fn layout_updates(
     by_key: bool,
     table: &Table,
 ) -> Result<Vec<TableUpdate>> {
-    let mut properties = HashMap::new();
     for name in &config.bloom_filter {
-        properties.extend(
-            column(table, "bloom_filter", name)?
-                .map(|(_, name)| (format!("{BLOOM_FILTER_PREFIX}{name}"), "true".to_owned())),
-        );
+        column(table, "bloom_filter", name)?;
     }
+    let mut properties = bloom_filters(config, table.schema());
     if config.retain.is_some() {
         properties.extend(
             column(table, "retain_by", retain_by)?
@@ -68,6 +65,19 @@ pub(crate) fn layout_updates(
         (!properties.is_empty()).then_some(TableUpdate::SetProperties { updates: properties }),
     );
     Ok(updates)
+}
+
+/// The properties for those of the columns that exist.
+pub(crate) fn bloom_filters(
+    config: &Maintenance,
+    schema: &iceberg::spec::Schema,
+) -> HashMap<String, String> {
+    let fields =
+        config.bloom_filter.iter().filter_map(|name| schema.field_by_name_case_insensitive(name));
+    let names = fields
+        .filter(|field| field.field_type.is_primitive())
+        .filter_map(|field| schema.name_by_field_id(field.id));
+    names.map(|name| (format!("{BLOOM_FILTER_PREFIX}{name}"), "true".into())).collect()
 }
 
 /// The column's id, and its name as the table spells it.

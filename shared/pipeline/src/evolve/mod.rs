@@ -13,8 +13,8 @@ use frazil_table::{Lake, Table, schema};
 use iceberg::spec::{FormatVersion, NestedFieldRef, Schema, UnboundPartitionSpec};
 use iceberg::{TableRequirement, TableUpdate};
 
-pub(crate) use self::declared::missing_fields;
-pub(crate) use self::layout::layout_updates;
+pub(crate) use self::declared::{missing_fields, missing_fields_of_any_type};
+pub(crate) use self::layout::{bloom_filters, layout_updates};
 pub(crate) use self::spec::{PARTITION_BY, describe, source_of};
 use crate::Result;
 
@@ -39,6 +39,14 @@ pub(crate) fn grown(
     let changed: Vec<_> = changed.iter().map(|field| (field.id, field.clone())).collect();
     let fields = fields.into_iter().map(|new| (new.parent_id, new.field));
     Ok(schema::with_fields(&schema::with_replaced(schema, &changed)?, last_id, fields)?)
+}
+
+/// For a new table that is appended to, unless the config says otherwise.
+pub(crate) fn by_day() -> [PartitionTerm; 1] {
+    [PartitionTerm {
+        transform: iceberg::spec::Transform::Day,
+        column: crate::columns::TIMESTAMP.into(),
+    }]
 }
 
 /// The table is left unpartitioned while a term's column does not exist.

@@ -24,13 +24,18 @@ pub fn dead_letters<'a, 'r>(
 where
     'a: 'r,
 {
+    letters_for(input, decoded.flat_map(|rows| &rows.rejected))
+}
+
+pub(super) fn letters_for<'a: 'r, 'r>(
+    input: &Input<'a>,
+    rejected: impl IntoIterator<Item = &'r ((i32, &'a Record), String)>,
+) -> Result<Option<(RecordBatch, Input<'a>)>> {
     let explained =
-        decoded.flat_map(|rows| &rows.rejected).map(
-            |(origin, error)| match columns::odd_timestamp(origin.1) {
-                Some(millis) => (*origin, format!("{error}; its timestamp is {millis}").into()),
-                None => (*origin, std::borrow::Cow::from(error)),
-            },
-        );
+        rejected.into_iter().map(|(origin, error)| match columns::odd_timestamp(origin.1) {
+            Some(millis) => (*origin, format!("{error}; its timestamp is {millis}").into()),
+            None => (*origin, std::borrow::Cow::from(error)),
+        });
     let (records, errors): (Vec<_>, Vec<_>) = explained.unzip();
     if records.is_empty() {
         return Ok(None);

@@ -6,7 +6,7 @@ use arrow_array::{ArrayRef, Int32Array, Int64Array, RecordBatch, UInt32Array};
 use arrow_select::take::take_record_batch;
 use frazil_ledger::{PendingFile, Routed};
 use frazil_table::parquet::FileFormat;
-use frazil_table::partition::Partition;
+use frazil_table::partition::{Partition, Partitioner};
 use frazil_table::{Lake, Scalar, Table, in_parallel, writer};
 use futures::future::try_join_all;
 use iceberg::spec::{NestedField, PrimitiveType};
@@ -33,6 +33,36 @@ pub(super) struct Written {
     pub routed: Vec<Routed>,
     pub dead_letters: Option<PendingFile>,
     pub counts: Ingested,
+}
+
+/// All that it takes to write a table's pending files.
+pub(super) struct Outlet {
+    table: Table,
+    pub format: FileFormat,
+    partitioner: Partitioner,
+}
+
+impl Outlet {
+    pub fn new(table: Table, format: FileFormat) -> Result<Self> {
+        Ok(Self { partitioner: Partitioner::new(table.schema(), table.spec())?, table, format })
+    }
+}
+
+/// An attempt's rows for one table.
+pub(super) struct Portion<'a> {
+    outlet: Arc<Outlet>,
+    rows: RecordBatch,
+    /// The one behind each row.
+    records: Vec<(i32, &'a Record)>,
+    /// For an upsert.
+    kinds: Option<Int32Array>,
+    fractions: Vec<i32>,
+}
+
+impl<'a> Portion<'a> {
+    pub fn new(outlet: Arc<Outlet>, rows: RecordBatch, records: Vec<(i32, &'a Record)>) -> Self {
+        Self { outlet, rows, records, kinds: None, fractions: Vec::new() }
+    }
 }
 
 impl Pipeline {
@@ -68,62 +98,66 @@ impl Pipeline {
 pub(super) async fn write<'a>(
     lake: &Lake,
     input: &Input<'a>,
-    decoded: &Decoded<'a>,
+    decoded: Decoded<'a>,
+    derived: Vec<Portion<'a>>,
 ) -> Result<Written> {
-    let most = if decoded.len() > MAX_TABLES_WITH_PARTITIONS { 0 } else { MAX_FILES };
+    let (main, counts) = (decoded[0].0.clone(), decoded.iter().map(|(_, rows)| rows.counts).sum());
+    let dead_letters = dead_letters(input, decoded.iter().map(|(_, rows)| rows))?;
+    let portion = |(sink, rows): (Arc<Sink>, Rows<'a>)| {
+        let kinds =
+            || Int32Array::from_iter_values(rows.changes.kinds.iter().map(|kind| *kind as i32));
+        let kinds = input.config.upsert.is_some().then(kinds);
+        Portion {
+            kinds,
+            fractions: rows.fractions,
+            ..Portion::new(sink.outlet.clone(), rows.rows, rows.accepted)
+        }
+    };
+    let portions = Vec::from_iter(decoded.into_iter().map(portion).chain(derived));
+    let most = if portions.len() > MAX_TABLES_WITH_PARTITIONS { 0 } else { MAX_FILES };
     let row_files =
-        in_parallel(decoded.iter().map(|(sink, rows)| write_rows(lake, input, sink, rows, most)));
+        in_parallel(portions.iter().map(|portion| write_rows(lake, input, portion, most)));
     let dead_letters = async {
-        let Some((rows, rejected)) = dead_letters(input, decoded.iter().map(|(_, rows)| rows))?
-        else {
-            return Ok(None);
-        };
+        let Some((rows, rejected)) = dead_letters else { return Ok(None) };
         let (format, rows) = traceable(input, &DEAD_LETTER_FORMAT, rows, &rejected.records)?;
-        write_pending(lake, &decoded[0].0.table, &format, &rows, None).await.map(Some)
+        write_pending(lake, &main.table, &format, &rows, None).await.map(Some)
     };
     let (mut files, dead_letters) = tokio::try_join!(row_files, dead_letters)?;
-    let others = decoded[1..].iter().zip(files.split_off(1)).filter(|(_, files)| !files.is_empty());
-    Ok(Written {
-        routed: others
-            .map(|((sink, _), files)| Routed {
-                table: sink.table.name.clone(),
-                uuid: sink.table.uuid(),
-                files,
-            })
-            .collect(),
-        rows: files.remove(0),
-        dead_letters,
-        counts: decoded.iter().map(|(_, rows)| rows.counts).sum(),
-    })
+    let others =
+        portions[1..].iter().zip(files.split_off(1)).filter(|(_, files)| !files.is_empty());
+    let routed = others.map(|(Portion { outlet, .. }, files)| Routed {
+        table: outlet.table.name.clone(),
+        uuid: outlet.table.uuid(),
+        files,
+    });
+    Ok(Written { routed: routed.collect(), rows: files.remove(0), dead_letters, counts })
 }
 
 async fn write_rows(
     lake: &Lake,
     input: &Input<'_>,
-    sink: &Sink,
-    rows: &Rows<'_>,
+    portion: &Portion<'_>,
     most: usize,
 ) -> Result<Vec<PendingFile>> {
-    let (format, all) = traceable(input, &sink.writer.format, rows.rows.clone(), &rows.accepted)?;
-    let is_staged = input.config.upsert.is_some();
-    let (format, all) = match is_staged {
-        true => {
-            let kinds =
-                Int32Array::from_iter_values(rows.changes.kinds.iter().map(|kind| *kind as i32));
-            with_column(&format, &all, columns::change_field(), Arc::new(kinds))?
+    let Outlet { table, format, partitioner } = &*portion.outlet;
+    let (format, all) = traceable(input, format, portion.rows.clone(), &portion.records)?;
+    let (format, all) = match &portion.kinds {
+        Some(kinds) => {
+            with_column(&format, &all, columns::change_field(), Arc::new(kinds.clone()))?
         }
-        false => (format, all),
+        None => (format, all),
     };
     let write = async |(partition, part): (Option<Partition>, RecordBatch)| {
-        let placement = partition.map(|partition| (sink.table.spec().spec_id(), partition));
-        let file = write_pending(lake, &sink.table, &format, &part, placement).await?;
+        let placement = partition.map(|partition| (table.spec().spec_id(), partition));
+        let file = write_pending(lake, table, &format, &part, placement).await?;
         Ok(PendingFile {
-            last_field_id: Retypes::mark(&sink.table),
-            fractions: rows.fractions.clone(),
+            last_field_id: Retypes::mark(table),
+            fractions: portion.fractions.clone(),
             ..file
         })
     };
-    try_join_all(split(sink, &all, if is_staged { 0 } else { most })?.into_iter().map(write)).await
+    let most = if portion.kinds.is_some() { 0 } else { most };
+    try_join_all(split(partitioner, &all, most)?.into_iter().map(write)).await
 }
 
 /// A redriven row shows the position that it had in Kafka, so its place in its own stream, by
@@ -162,11 +196,11 @@ fn with_column(
 }
 
 fn split(
-    sink: &Sink,
+    partitioner: &Partitioner,
     rows: &RecordBatch,
     most: usize,
 ) -> Result<Vec<(Option<Partition>, RecordBatch)>> {
-    let groups = sink.partitioner.group(rows)?;
+    let groups = partitioner.group(rows)?;
     let is_long = |value: &Scalar| match value {
         Scalar::Text(text) => text.len() > MAX_VALUE_BYTES,
         Scalar::Bytes(bytes) => bytes.len() > MAX_VALUE_BYTES,

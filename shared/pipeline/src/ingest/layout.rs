@@ -87,6 +87,7 @@ pub(super) fn layout(
             .into_iter()
             .chain(partition_names.map(|field| field.name.clone()))
             .collect(),
+        notes_names: awaited.clone().next().is_some() || !config.derived.is_empty(),
         awaited: awaited.map(|term| (term.column.clone(), term.transform)).collect(),
         max_columns: config.max_columns,
         is_frozen,

@@ -7,6 +7,7 @@ mod awaited;
 mod changes;
 mod claim;
 mod dead_letters;
+mod derived;
 mod files;
 mod input;
 mod keyed;
@@ -50,6 +51,15 @@ pub struct Ingested {
     pub dead_letters: u64,
     /// Records that had been taken before.
     pub duplicates: u64,
+    /// Over all derived tables.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub derived_rows: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub derived_dead_letters: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl std::ops::AddAssign for Ingested {
@@ -58,6 +68,8 @@ impl std::ops::AddAssign for Ingested {
         self.rescued += other.rescued;
         self.dead_letters += other.dead_letters;
         self.duplicates += other.duplicates;
+        self.derived_rows += other.derived_rows;
+        self.derived_dead_letters += other.derived_dead_letters;
     }
 }
 
@@ -178,8 +190,12 @@ impl Invocation<'_> {
         }
         let truncates =
             pipeline.config.upsert.as_ref().map(|_| main_rows.changes.truncates.clone());
+        let derived = pipeline
+            .derive_all(&target, &blank, main_rows)
+            .await
+            .inspect_err(|_| pipeline.forget_target())?;
         let Written { rows, routed, dead_letters, counts } =
-            files::write(&pipeline.lake, &blank, &decoded).await?;
+            files::write(&pipeline.lake, &blank, decoded, derived).await?;
 
         let (id, source) = (pipeline.lake.host.random(), streams[0].id.source.clone());
         let sequence =

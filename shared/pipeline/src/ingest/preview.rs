@@ -3,8 +3,9 @@
 use arrow_array::RecordBatch;
 use iceberg::spec::SchemaRef;
 
-use super::{Ingested, Input, RowWriter};
+use super::{Ingested, Input, RowWriter, Rows};
 use crate::batch::Batch;
+use crate::derive::Derived;
 use crate::{Pipeline, Result, evolve};
 
 pub struct TablePreview {
@@ -16,6 +17,7 @@ pub struct TablePreview {
     /// Each one's partition, offset and cause.
     pub dead_letters: Vec<(i32, i64, String)>,
     pub counts: Ingested,
+    pub is_derived: bool,
 }
 
 impl Pipeline {
@@ -41,17 +43,19 @@ impl Pipeline {
                     .is_none_or(|table| self.may_route_to(&table))
             {
                 listed.extend(Some(name.clone()).filter(|name| !listed.contains(name)));
-                previews.push(self.preview_table(name, &share).await?);
+                previews.extend(self.preview_table(name, &share).await?);
             } else {
                 unmatched.records.extend(share.records);
             }
         }
         unmatched.sort();
-        previews.insert(0, self.preview_table(self.config.table.clone(), &unmatched).await?);
-        Ok(previews)
+        let mut all = self.preview_table(self.config.table.clone(), &unmatched).await?;
+        all.append(&mut previews);
+        Ok(all)
     }
 
-    async fn preview_table(&self, name: String, input: &Input<'_>) -> Result<TablePreview> {
+    /// With those that are derived from it.
+    async fn preview_table(&self, name: String, input: &Input<'_>) -> Result<Vec<TablePreview>> {
         let table = self.lake.catalog.load(&name).await?;
         let mut writer = match &table {
             Some(table) => {
@@ -78,16 +82,51 @@ impl Pipeline {
             .filter_map(|term| evolve::source_of(term, &writer.layout.schema));
         writer.layout.essential_ids.extend(Vec::from_iter(sources.map(|source| source.id)));
         let rows = writer.decode(input, 1)?;
-        let position = |((partition, record), error): ((i32, &crate::batch::Record), String)| {
-            (partition, record.offset, error)
+        let position = |((partition, record), error): &((i32, &crate::batch::Record), String)| {
+            (*partition, record.offset, error.clone())
         };
-        Ok(TablePreview {
+        let mut previews = vec![TablePreview {
             name,
             present_schema: table.map(|table| table.schema().clone()),
             schema: writer.layout.schema.clone(),
-            dead_letters: rows.rejected.into_iter().map(position).collect(),
-            rows: rows.rows,
+            dead_letters: rows.rejected.iter().map(position).collect(),
+            rows: rows.rows.clone(),
             counts: rows.counts,
+            is_derived: false,
+        }];
+        for derive in self.config.derived.iter().filter(|_| !rows.accepted.is_empty()) {
+            let preview = self.preview_derived(derive, &rows).await;
+            previews
+                .push(preview.map_err(|error| error.within(format!("table {}", derive.table)))?);
+        }
+        Ok(previews)
+    }
+
+    async fn preview_derived(
+        &self,
+        derive: &frazil_config::Derive,
+        main: &Rows<'_>,
+    ) -> Result<TablePreview> {
+        let derivation = self.derivation(derive, main.rows.schema_ref())?;
+        let (table, format) =
+            self.preview_derived_table(derive, &derivation, &main.inferred.names_seen).await?;
+        let Derived { rows, failures, .. } = derivation.derive(&main.rows, &format)?;
+        let position = |(row, why): (u32, String)| {
+            let (partition, record) = main.accepted[row as usize];
+            (partition, record.offset, why)
+        };
+        Ok(TablePreview {
+            name: derive.table.clone(),
+            present_schema: table.map(|table| table.schema().clone()),
+            schema: format.schema,
+            counts: Ingested {
+                rows: rows.num_rows() as u64,
+                dead_letters: failures.len() as u64,
+                ..Ingested::default()
+            },
+            dead_letters: failures.into_iter().map(position).collect(),
+            rows,
+            is_derived: true,
         })
     }
 }

@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use frazil_config::{Misfits, PartitionTerm};
+use frazil_config::Misfits;
 use frazil_decode::{Inferred, NewField};
 use frazil_table::Table;
 use frazil_table::catalog::{NewTable, Outcome};
-use frazil_table::partition::Partitioner;
-use iceberg::spec::Transform;
 
 use super::awaited::check_awaited;
+use super::files::Outlet;
 use super::keyed::{check_keyed, loosened};
 use super::{Input, RowWriter, Rows, Target};
 use crate::batch::Batch;
@@ -21,7 +20,7 @@ use crate::{Error, Pipeline, Remedy, Result, columns, evolve};
 pub(crate) struct Sink {
     pub table: Table,
     pub writer: RowWriter,
-    pub partitioner: Partitioner,
+    pub(super) outlet: Arc<Outlet>,
 }
 
 impl Pipeline {
@@ -62,8 +61,8 @@ impl Pipeline {
 
     fn sink(&self, table: Table) -> Result<Arc<Sink>> {
         let writer = RowWriter::new(&self.config, table.schema(), Some(&table))?;
-        Ok(Sink { writer, partitioner: Partitioner::new(table.schema(), table.spec())?, table }
-            .into())
+        let outlet = Outlet::new(table.clone(), writer.format.clone())?.into();
+        Ok(Sink { table, writer, outlet }.into())
     }
 
     pub(crate) async fn reload_after(&self, name: &str, outcome: Outcome) -> Result<Table> {
@@ -171,7 +170,7 @@ impl Pipeline {
 
 /// The table that these records would create.
 pub(super) fn new_table(name: &str, input: &Input) -> Result<NewTable> {
-    let by_day = [PartitionTerm { transform: Transform::Day, column: columns::TIMESTAMP.into() }];
+    let by_day = evolve::by_day();
     let default = if input.config.upsert.is_some() { &[][..] } else { &by_day };
     let terms = input.config.partition_by.as_deref().unwrap_or(default);
     let writer = RowWriter::for_new_table(input)?;
@@ -184,6 +183,7 @@ pub(super) fn new_table(name: &str, input: &Input) -> Result<NewTable> {
     if !table.properties.contains_key(evolve::PARTITION_BY) && !input.records.is_empty() {
         check_awaited(input.config, terms, &table.schema, &writer.decode(input, 1)?)?;
     }
+    table.properties.extend(evolve::bloom_filters(&input.config.maintenance, &table.schema));
     let declared = evolve::schema_of(input.config.columns.fields.clone())?;
     table.properties.extend(crate::retype::note_inferred_longs(None, &declared, &table.schema));
     Ok(table)

@@ -8,6 +8,8 @@ use frazil_table::Table;
 use frazil_table::catalog::Outcome;
 
 use super::Input;
+use super::derived::Prepared;
+use super::files::Outlet;
 use super::sink::{Sink, new_table};
 use crate::batch::{Batch, Source};
 use crate::committed::Committed;
@@ -23,6 +25,9 @@ pub(crate) struct Target {
     main_name: String,
     /// By table. `None` for one that records must not be routed to.
     pub(super) sinks: Mutex<HashMap<String, Option<Arc<Sink>>>>,
+    /// By derived table.
+    pub(super) derived: Mutex<HashMap<String, Arc<Prepared>>>,
+    pub(super) derived_letters: Mutex<HashMap<String, Arc<Outlet>>>,
     loaded_at: i64,
 }
 
@@ -78,6 +83,8 @@ impl Pipeline {
             control_version,
             main_name: self.config.table.clone(),
             sinks: Mutex::default(),
+            derived: Mutex::default(),
+            derived_letters: Mutex::default(),
             loaded_at: self.now(),
         });
         target.keep(sink);

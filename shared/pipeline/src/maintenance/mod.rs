@@ -108,13 +108,23 @@ impl Pipeline {
     async fn maintainers(&self) -> Result<Vec<Maintainer<'_>>> {
         let config = &self.config.maintenance;
         let main = retrying(&*self.lake.host, || self.load_table()).await?;
-        let for_dead_letters =
-            Maintenance { sort_by: None, bloom_filter: Vec::new(), ..config.clone() };
-        let dead_letters = (self.config.dead_letter_table(), columns::TIMESTAMP, for_dead_letters);
-        let with_rows = main.iter().flat_map(routed_tables).chain([self.config.table.clone()]);
-        let with_rows = with_rows.map(|name| {
+        let for_letters = |name, config: &Maintenance| {
+            (
+                name,
+                columns::TIMESTAMP,
+                Maintenance { sort_by: None, bloom_filter: Vec::new(), ..config.clone() },
+            )
+        };
+        fn for_rows(name: String, config: &Maintenance) -> (String, &str, Maintenance) {
             (name, config.retain_by.as_deref().unwrap_or(columns::TIMESTAMP), config.clone())
-        });
+        }
+        let mut tables = vec![for_letters(self.config.dead_letter_table(), config)];
+        for derive in &self.config.derived {
+            tables.push(for_letters(derive.dead_letter_table(), &derive.maintenance));
+            tables.push(for_rows(derive.table.clone(), &derive.maintenance));
+        }
+        let with_rows = main.iter().flat_map(routed_tables).chain([self.config.table.clone()]);
+        tables.extend(with_rows.map(|name| for_rows(name, config)));
         let maintainer = |(name, retain_by, config)| Maintainer {
             name,
             retain_by,
@@ -125,7 +135,7 @@ impl Pipeline {
             pipeline: self,
             manifests: Manifests::new(self.lake.storage.clone()),
         };
-        Ok([dead_letters].into_iter().chain(with_rows).map(maintainer).collect())
+        Ok(tables.into_iter().map(maintainer).collect())
     }
 
     /// One invocation of the compact function.

@@ -80,7 +80,7 @@ impl Held {
 }
 
 /// Null where there is no such column.
-fn longs(rows: &RecordBatch, name: &str) -> Int64Array {
+pub(crate) fn longs(rows: &RecordBatch, name: &str) -> Int64Array {
     let longs = columns::by_name(rows, name)
         .and_then(|column| arrow_cast::cast(column, &DataType::Int64).ok());
     longs.map_or(Int64Array::new_null(rows.num_rows()), |longs| {
@@ -134,7 +134,15 @@ impl Pipeline {
             }
         }
         for list in committed.owed.values() {
-            on_their_way.extend(Owed::read(&self.lake, list).await?.arrivals().cloned());
+            // A derived row is no sign that the main table has its record.
+            let (debts, routed) =
+                (Owed::read(&self.lake, list).await?.tables, routed_tables(table));
+            on_their_way.extend(
+                debts
+                    .into_iter()
+                    .filter(|debt| routed.contains(&debt.table))
+                    .flat_map(|debt| debt.arrivals),
+            );
         }
         // They may have arrived by now, which is no doubling.
         let mut travelling = Held::new(&self.config, topic);

@@ -188,6 +188,15 @@ impl Pipeline {
                     }
                     if reset == Reset::Rewind {
                         let gone = self.rewind(&table, &committed, of, &held, &mut own).await?;
+                        if !dry_run && !self.config.derived.is_empty() {
+                            if self.deliver_outbox(&table, &committed).await? {
+                                return Err(Error::new(
+                                    crate::Remedy::Retry,
+                                    "rows were on their way",
+                                ));
+                            }
+                            self.retract_derived(of, current(of), &gone).await?;
+                        }
                         forgotten.extend(gone.into_iter().filter(|_| of == topic));
                     }
                     streams.extend(own);

@@ -15,11 +15,8 @@ use iceberg::spec::{NestedFieldRef, Operation};
 use super::{RetypeReport, Retypes, obstacle};
 use crate::committed::Committed;
 use crate::cores::on_all_cores;
-use crate::deadline::{HOUR_MS, Retries, require_committed};
-use crate::{Error, Pipeline, Remedy, Result};
-
-/// As for a pending file: well before cleanup could take a rewritten file for litter.
-const LONGEST_MS: i64 = 12 * HOUR_MS;
+use crate::deadline::{Retries, check_not_abandoned, require_committed};
+use crate::{Pipeline, Result};
 
 pub(super) enum Edit<'a> {
     Retype {
@@ -77,12 +74,7 @@ impl<'a> Job<'a> {
                 };
                 snapshot.properties.extend(Committed::properties(&head, &Default::default()));
             }
-            if self.pipeline.now() - self.started > LONGEST_MS {
-                return Err(Error::new(
-                    Remedy::Retry,
-                    "abandoned a retype that began over twelve hours ago",
-                ));
-            }
+            check_not_abandoned(&*lake.host, self.started)?;
             let Err(failure) = require_committed(snapshot.commit(lake, &table, &manifests).await?)
             else {
                 return Ok(report);

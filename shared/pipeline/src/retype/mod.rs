@@ -34,7 +34,7 @@ pub struct RetypeReport {
 }
 
 impl Pipeline {
-    /// `name` is the pipeline's main table or one that it routes to.
+    /// `name` is the pipeline's main table, or one that it routes to or derives.
     pub async fn retype(
         &self,
         name: &str,
@@ -71,9 +71,10 @@ impl Pipeline {
         }
     }
 
-    fn sorts_by(&self, column: &str) -> bool {
-        let names = self.config.maintenance.sort_by.iter().flatten();
-        names.into_iter().any(|name| name.eq_ignore_ascii_case(column))
+    fn sorts_by(&self, table: &Table, column: &str) -> bool {
+        let derive = self.config.derived.iter().find(|derive| derive.table == table.name);
+        let settings = derive.map_or(&self.config.maintenance, |derive| &derive.maintenance);
+        settings.sort_by.iter().flatten().any(|name| name.eq_ignore_ascii_case(column))
     }
 
     fn check_retype(
@@ -98,7 +99,7 @@ impl Pipeline {
             {
                 Some("in nanoseconds needs Iceberg format 3")
             }
-            None if !declared.of.is_primitive() && self.sorts_by(column) => {
+            None if !declared.of.is_primitive() && self.sorts_by(table, column) => {
                 Some("is in `sort_by`; change that first")
             }
             obstacle => obstacle,
@@ -108,7 +109,11 @@ impl Pipeline {
         }
         let retyped =
             schema::with_replaced(schema, &[(old.id, replacement(table, old, declared))])?;
-        let agrees = evolve::missing_fields(&retyped, &self.config.columns.fields);
+        let is_derived = self.config.derived.iter().any(|derive| derive.table == table.name);
+        let agrees = evolve::missing_fields(
+            &retyped,
+            if is_derived { &[] } else { &self.config.columns.fields },
+        );
         agrees.map_err(|_| {
             Error::configure(format!(
                 "`columns` declares another type for `{column}`; change that first"

@@ -144,6 +144,10 @@ impl Retypes {
         table.property(RETYPED).map(|_| table.last_field_id())
     }
 
+    pub fn are_the_same(table: &Table, other: &Table) -> bool {
+        table.property(RETYPED) == other.property(RETYPED)
+    }
+
     pub fn outdate_pending(&self, file: &PendingFile) -> bool {
         self.columns.iter().any(|(retyped, _)| file.last_field_id < Some(retyped.to))
     }

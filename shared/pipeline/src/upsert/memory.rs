@@ -91,10 +91,8 @@ impl Memory {
 /// Of a deleted row, only the key and the place in Kafka are kept.
 fn without_values(table: &Table, rows: &RecordBatch) -> Result<RecordBatch> {
     let schema = table.schema();
-    let places = [columns::TOPIC, columns::PARTITION, columns::OFFSET, columns::TIMESTAMP];
     let columns = schema.as_struct().fields().iter().zip(rows.columns()).map(|(field, values)| {
-        let stays =
-            field.required || places.iter().any(|own| own.eq_ignore_ascii_case(&field.name));
+        let stays = field.required || columns::is_place(&field.name);
         if stays { values.clone() } else { new_null_array(values.data_type(), values.len()) }
     });
     Ok(RecordBatch::try_new(rows.schema(), columns.collect())?)

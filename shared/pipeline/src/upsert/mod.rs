@@ -163,12 +163,7 @@ impl Upserts {
             if positions.len() == found.deleted.len() {
                 continue;
             }
-            // Their positions are in the new one, so a data file never has more than one.
-            let own = index
-                .files_for(entry)
-                .into_iter()
-                .filter(|delete| delete.referenced_data_file.as_ref() == Some(&entry.file.path));
-            snapshot.removed.extend(own);
+            snapshot.removed.extend(index.files_only_for(entry));
             match !found.truncated.is_empty() && positions.len() == entry.file.rows {
                 true => snapshot.removed.push(entry.file.clone()),
                 false => deletes.push((entry.file.clone(), positions)),

@@ -1,5 +1,6 @@
 //! Catalogs: where a table's current version is recorded, and changed atomically.
 
+mod draft;
 mod glue;
 mod pointer;
 mod rest;
@@ -11,6 +12,7 @@ use async_trait::async_trait;
 use iceberg::spec::{FormatVersion, Schema, SnapshotReference, UnboundPartitionSpec};
 use iceberg::{TableRequirement, TableUpdate};
 
+pub use self::draft::DraftCatalog;
 pub use self::glue::GluePointers;
 pub(crate) use self::pointer::stamp;
 pub use self::pointer::{Pointer, PointerCatalog, Pointers};

@@ -62,6 +62,13 @@ impl<'a> DeleteIndex<'a> {
         self.applying_to(data).map(|delete| delete.file.clone()).collect()
     }
 
+    /// Those that name no other data file, and so go when it gets a new one with all its positions.
+    pub fn files_only_for(&self, data: &Entry) -> Vec<Arc<DataFile>> {
+        let mut files = self.files_for(data);
+        files.retain(|delete| delete.referenced_data_file.as_ref() == Some(&data.file.path));
+        files
+    }
+
     /// Those that may remove rows of a data file.
     pub fn applying_to(&self, data: &Entry) -> impl Iterator<Item = &'a Entry> {
         let file = &*data.file;

@@ -13,7 +13,11 @@ use crate::Result;
 
 pub const BLOOM_FILTER_PREFIX: &str = "write.parquet.bloom-filter-enabled.column.";
 const DEFAULT_ZSTD_LEVEL: i32 = 3;
-const DEFAULT_BLOOM_FPP: f64 = 0.01;
+/// A lookup reads each row group that its filter does not rule out. So the filters seldom err, and
+/// the row groups are small.
+const DEFAULT_BLOOM_FPP: f64 = 0.001;
+pub(super) const BLOOM_ROW_GROUP_ROWS: usize = 1 << 17;
+const MAX_ROW_GROUP_ROWS: usize = 1 << 20;
 /// A row group is held in memory until it is complete.
 const MAX_ROW_GROUP_BYTES: usize = 64 << 20;
 
@@ -61,6 +65,10 @@ impl FileFormat {
             row_group_bytes: row_group_bytes.unwrap_or(usize::MAX).min(MAX_ROW_GROUP_BYTES),
             bloom_filters: table_properties.iter().filter_map(bloom_filter).collect(),
         })
+    }
+
+    pub(super) fn row_group_rows(&self) -> usize {
+        if self.bloom_filters.is_empty() { MAX_ROW_GROUP_ROWS } else { BLOOM_ROW_GROUP_ROWS }
     }
 
     /// For reading some columns only.

@@ -1,5 +1,6 @@
 //! Parquet data files.
 
+mod bloom;
 mod conform;
 mod encode;
 mod footer;

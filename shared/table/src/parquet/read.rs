@@ -3,14 +3,16 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 
+use super::bloom::Probe;
 use super::row_group::RowGroup;
+use crate::filter::{Filter, Test, only_value};
 use crate::storage::Storage;
 use crate::{Error, Result, Scalar};
 use iceberg::spec::NestedField;
@@ -19,6 +21,8 @@ use iceberg::spec::NestedField;
 const BATCH_CELLS: usize = 1 << 19;
 /// Fetching this many unwanted bytes costs less than another request.
 const CHEAP_BYTES: u64 = 1 << 20;
+/// For one row group. Each is a request.
+const MAX_PROBES: usize = 64;
 
 pub struct FileReader {
     source: Source,
@@ -40,7 +44,27 @@ impl FileReader {
         size: u64,
         columns: Option<&[i32]>,
     ) -> Result<Self> {
-        let tail_start = size.saturating_sub(CHEAP_BYTES);
+        Self::open_with_tail(storage, path, size, columns, CHEAP_BYTES).await
+    }
+
+    /// Reads no more than the footer, for a file that is likely to hold nothing that is wanted.
+    pub(crate) async fn open_sparingly(
+        storage: &Arc<dyn Storage>,
+        path: &str,
+        size: u64,
+        columns: Option<&[i32]>,
+    ) -> Result<Self> {
+        Self::open_with_tail(storage, path, size, columns, parquet::file::FOOTER_SIZE as u64).await
+    }
+
+    async fn open_with_tail(
+        storage: &Arc<dyn Storage>,
+        path: &str,
+        size: u64,
+        columns: Option<&[i32]>,
+        tail_bytes: u64,
+    ) -> Result<Self> {
+        let tail_start = size.saturating_sub(tail_bytes);
         let tail = storage.get(path, (tail_start > 0).then_some(tail_start..size)).await?;
         if tail_start + tail.len() as u64 != size {
             return Err(Error::Invalid(format!(
@@ -114,25 +138,44 @@ impl FileReader {
         field: &NestedField,
         is_wanted: impl Fn(&(Scalar, Scalar)) -> bool,
     ) {
-        let columns = self.footer.file_metadata().schema_descr().columns();
-        let has_id =
-            |info: &parquet::schema::types::BasicTypeInfo| info.has_id() && info.id() == field.id;
-        let Some(leaf) =
-            columns.iter().position(|column| has_id(column.self_type().get_basic_info()))
-        else {
-            return;
+        let kept = self.row_groups.by_ref().filter(|(index, _)| {
+            bounds(&self.footer, *index, field).as_ref().is_none_or(&is_wanted)
+        });
+        self.row_groups = Vec::from_iter(kept).into_iter();
+    }
+
+    /// The same by all that a filter can tell from bounds and bloom filters.
+    pub(crate) async fn keep_matching(&mut self, filter: &Filter) -> Result<()> {
+        let (footer, source) = (&self.footer, &self.source);
+        let check = async |(index, start): (usize, u64)| -> Result<_> {
+            let mut absent = Vec::new();
+            let may_hold = |absent: &[&ArrayRef]| {
+                filter.may_hold(&mut |field, test| {
+                    !matches!(test, Test::Compare(_, value) if absent.iter().any(|other| std::ptr::eq(*other, value)))
+                        && test.may_hold_within(bounds(footer, index, field))
+                })
+            };
+            let lookups = filter.lookups();
+            if lookups.len() <= MAX_PROBES && may_hold(&[]) {
+                for (field, value) in lookups {
+                    if let Some(probe) = chunk(footer, index, field)
+                        .and_then(|chunk| Probe::new(chunk, &only_value(value)))
+                        && !probe.may_be_in(&source.fetch(probe.block.clone()).await?)
+                    {
+                        absent.push(value);
+                    }
+                }
+            }
+            Ok(may_hold(&absent).then_some((index, start)))
         };
-        let groups = self.footer.row_groups();
-        let bounds = |index: usize| {
-            super::footer::range(
-                groups[index].column(leaf).statistics()?,
-                field.field_type.as_primitive_type()?,
-            )
-        };
-        let kept = self
-            .row_groups
-            .by_ref()
-            .filter(|(index, _)| bounds(*index).as_ref().is_none_or(&is_wanted));
+        let kept = crate::in_parallel(self.row_groups.clone().map(check)).await?;
+        self.row_groups = Vec::from_iter(kept.into_iter().flatten()).into_iter();
+        Ok(())
+    }
+
+    /// Keeps only one of so many shares of the row groups.
+    pub(crate) fn keep_share(&mut self, share: usize, shares: usize) {
+        let kept = self.row_groups.by_ref().filter(|(index, _)| index % shares == share);
         self.row_groups = Vec::from_iter(kept).into_iter();
     }
 
@@ -172,6 +215,28 @@ impl FileReader {
             self.batches = Some(batches.map_err(|error| self.source.damaged(error))?);
         }
     }
+}
+
+fn chunk<'a>(
+    footer: &'a ParquetMetaData,
+    row_group: usize,
+    field: &NestedField,
+) -> Option<&'a ColumnChunkMetaData> {
+    footer.row_group(row_group).columns().iter().find(|chunk| {
+        let info = chunk.column_descr().self_type().get_basic_info();
+        info.has_id() && info.id() == field.id
+    })
+}
+
+fn bounds(
+    footer: &ParquetMetaData,
+    row_group: usize,
+    field: &NestedField,
+) -> Option<(Scalar, Scalar)> {
+    super::footer::range(
+        chunk(footer, row_group, field)?.statistics()?,
+        field.field_type.as_primitive_type()?,
+    )
 }
 
 struct Source {

@@ -3,6 +3,7 @@
 mod discarding;
 mod local;
 mod s3;
+mod spool;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -13,6 +14,7 @@ use bytes::Bytes;
 pub use self::discarding::Discarding;
 pub use self::local::LocalStorage;
 pub use self::s3::S3Storage;
+pub use self::spool::Spool;
 use crate::{Error, Result};
 
 /// URLs are literal: nothing in them is percent-decoded. A finished write is durable and seen by

@@ -121,7 +121,8 @@ impl Pipeline {
     async fn preview_letters(&self, rows: &RecordBatch, request: &Redrive<'_>) -> Result<Ingested> {
         let batch =
             self.letters_as_batch(std::slice::from_ref(rows), Source::Replay, 0, request.fetch)?;
-        Ok(self.try_preview(&batch).await?.iter().map(|table| table.counts).sum())
+        let tables = self.try_preview(&batch).await?;
+        Ok(tables.iter().filter(|table| !table.is_derived).map(|table| table.counts).sum())
     }
 
     pub(super) async fn rehearse(&self, table: &Table, request: &Redrive<'_>) -> Result<Ingested> {

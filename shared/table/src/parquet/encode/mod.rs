@@ -25,7 +25,6 @@ use self::pages::Compressor;
 use super::FileFormat;
 use crate::Result;
 
-const MAX_ROW_GROUP_ROWS: usize = 1 << 20;
 /// Sizes are checked after each so many rows.
 const STEP_ROWS: usize = 16_384;
 /// Over all columns, how many values may wait for their page to fill.
@@ -84,7 +83,7 @@ impl FileEncoder {
                 })?;
             }
             self.rows += slots.len();
-            if self.rows >= MAX_ROW_GROUP_ROWS
+            if self.rows >= self.format.row_group_rows()
                 || self.chunks.iter().map(Chunk::memory).sum::<usize>()
                     >= self.format.row_group_bytes
             {

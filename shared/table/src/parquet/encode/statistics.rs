@@ -6,8 +6,8 @@ use parquet::data_type::{ByteArray, FixedLenByteArray};
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::schema::types::ColumnDescriptor;
 
-use super::MAX_ROW_GROUP_ROWS;
 use crate::Scalar;
+use crate::parquet::format::BLOOM_ROW_GROUP_ROWS;
 use crate::scalar::decimal_from_bytes;
 
 /// Longer bounds are cut, to keep footers small.
@@ -82,7 +82,7 @@ fn range_of(column: &ColumnDescriptor, plain: &[u8]) -> Option<(Scalar, Scalar)>
 impl Gatherer {
     pub fn new(bloom_rate: Option<f64>) -> Self {
         let filter =
-            |rate| Some((Sbbf::new_with_ndv_fpp(MAX_ROW_GROUP_ROWS as u64, rate).ok()?, rate));
+            |rate| Some((Sbbf::new_with_ndv_fpp(BLOOM_ROW_GROUP_ROWS as u64, rate).ok()?, rate));
         Self { bounds: None, bloom_filter: bloom_rate.and_then(filter) }
     }
 

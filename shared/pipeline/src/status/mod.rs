@@ -1,5 +1,8 @@
 //! What an operator wants to know of a pipeline. Reading it changes nothing.
 
+mod pulse;
+mod schemas;
+
 use std::collections::BTreeMap;
 
 use arrow_array::cast::AsArray;
@@ -11,6 +14,7 @@ use itertools::Itertools;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
+pub use self::pulse::Pulse;
 use crate::commit::is_covered;
 use crate::committed::Committed;
 use crate::ingest::routed_tables;
@@ -47,10 +51,18 @@ pub struct Status {
     /// `None` until the table exists.
     pub main: Option<TableStatus>,
     pub routed: BTreeMap<String, TableStatus>,
+    pub derived: BTreeMap<String, DerivedStatus>,
     pub dead_letters: Option<TableStatus>,
     /// How many dead letters a redrive that was cut short has yet to send.
     pub redriving: u64,
     pub rescued: RescuedStatus,
+}
+
+/// Each is `None` until it exists.
+#[derive(Debug, Serialize)]
+pub struct DerivedStatus {
+    pub table: Option<TableStatus>,
+    pub dead_letters: Option<TableStatus>,
 }
 
 #[derive(Debug, Serialize)]
@@ -123,9 +135,8 @@ impl Pipeline {
             status.watermark = crate::watermark::recorded(&table)
                 .filter(|_| !committed.is_rolled_back(&table, false));
             for name in routed_tables(&table) {
-                if let Some(routed) = self.lake.catalog.load(&name).await? {
-                    status.routed.insert(name, self.table_status(&routed).await?.0);
-                }
+                let routed = self.status_of(&name).await?;
+                status.routed.extend(routed.map(|routed| (name, routed)));
             }
             let (health, live) = self.table_status(&table).await?;
             (status.main, status.rescued) =
@@ -135,8 +146,20 @@ impl Pipeline {
             status.redriving = crate::recovery::InTransit::of(&table)?.count();
             status.dead_letters = Some(self.table_status(&table).await?.0);
         }
+        for derive in &config.derived {
+            let (table, dead_letters) = (
+                self.status_of(&derive.table).await?,
+                self.status_of(&derive.dead_letter_table()).await?,
+            );
+            status.derived.insert(derive.table.clone(), DerivedStatus { table, dead_letters });
+        }
         status.pending = PendingStatus::of(&pending);
         Ok(status)
+    }
+
+    async fn status_of(&self, name: &str) -> Result<Option<TableStatus>> {
+        let Some(table) = self.lake.catalog.load(name).await? else { return Ok(None) };
+        Ok(Some(self.table_status(&table).await?.0))
     }
 
     async fn table_status(&self, table: &Table) -> Result<(TableStatus, Vec<Entry>)> {

@@ -1,0 +1,244 @@
+//! Derives from the main table's rows what a derived table lacks.
+//!
+//! Once the main table owes nothing, ingest will never again derive from a row that it holds. So
+//! a fill of those rows needs to be kept apart only from other fills.
+
+use std::sync::Arc;
+
+use arrow_array::{BooleanArray, RecordBatch, StringArray, UInt32Array};
+use arrow_select::filter::filter_record_batch;
+use arrow_select::take::take_record_batch;
+use frazil_config::Derive;
+use frazil_table::Table;
+use frazil_table::manifest::{DataFile, Manifests};
+use frazil_table::parquet::FileFormat;
+use frazil_table::scan::Scan;
+use frazil_table::snapshot::NewSnapshot;
+use frazil_table::writer::TableWriter;
+use iceberg::spec::Operation;
+
+use super::places::Places;
+use super::{Derivation, Derived};
+use crate::commit::by_names;
+use crate::committed::Committed;
+use crate::deadline::{Retries, check_not_abandoned, require_committed, retrying};
+use crate::retype::Retypes;
+use crate::{Deadline, Error, Pipeline, Remedy, Result, columns};
+
+/// A random mark of the last fill.
+const FILLED: &str = "frazil.filled";
+const MAX_MEMORY: usize = 128 << 20;
+
+#[derive(Debug, Default, Clone, Copy)]
+pub struct Filled {
+    pub rows: u64,
+    /// All that fail now, be they dead letters already.
+    pub dead_letters: u64,
+}
+
+/// Rows on their way into one table.
+struct Additions {
+    table: Table,
+    batches: Vec<RecordBatch>,
+    files: Vec<Arc<DataFile>>,
+}
+
+impl Pipeline {
+    pub async fn fill_derived(&self, derive: &Derive, dry_run: bool) -> Result<Filled> {
+        let filled = retrying(&*self.lake.host, || self.try_fill(derive, dry_run)).await;
+        filled.map_err(|error| error.within(format!("table {}", derive.table)))
+    }
+
+    async fn try_fill(&self, derive: &Derive, dry_run: bool) -> Result<Filled> {
+        let (lake, started) = (&self.lake, self.now());
+        let main = self.main_without_debts(dry_run).await?;
+        let ids = Vec::from_iter(main.schema().as_struct().fields().iter().map(|field| field.id));
+        let scan = Scan::new(lake, &main, &ids, Default::default())?;
+        let derivation = self.derivation(derive, &scan.format.arrow)?;
+        let (table, format) = self.table_to_fill(derive, &derivation, &main, dry_run).await?;
+        let letters = lake.catalog.load(&derive.dead_letter_table()).await?;
+        let (present, known_failures) =
+            (self.places_in(table.as_ref()).await?, self.places_in(letters.as_ref()).await?);
+        // Another writer's rows cannot be recognised, and so are taken the first time only.
+        let is_first = |table: &Option<Table>| {
+            table.as_ref().is_none_or(|table| table.property(FILLED).is_none())
+        };
+        let (takes_foreign, takes_foreign_failures) = (is_first(&table), is_first(&letters));
+        let mut rows = table.filter(|_| !dry_run).map(Additions::to);
+        let (mut new_letters, mut mended, mut report) =
+            (None, Places::default(), Filled::default());
+
+        let live = Manifests::new(lake.storage.clone()).live(&main).await?;
+        for piece in scan.pieces(&live, 1) {
+            let mut reader = scan.open(&piece).await?;
+            while let Some(source) = reader.next().await? {
+                let is_lacking = self.places(&source).into_iter().map(|place| {
+                    // A fill that was cut short can have left a record in both tables.
+                    place
+                        .filter(|place| present.contains(*place) && known_failures.contains(*place))
+                        .into_iter()
+                        .for_each(|place| mended.insert(place));
+                    place.map_or(takes_foreign, |place| !present.contains(place))
+                });
+                let source =
+                    filter_record_batch(&source, &BooleanArray::new(is_lacking.collect(), None))?;
+                let Derived { rows: derived, mut failures, .. } =
+                    derivation.derive(&source, &format)?;
+                report.rows += derived.num_rows() as u64;
+                report.dead_letters += failures.len() as u64;
+                let Some(rows) = &mut rows else { continue };
+                rows.add(self, derived).await?;
+
+                let places = self.places(&source);
+                for (row, place) in
+                    (0..).zip(&places).filter_map(|(row, place)| Some((row, (*place)?)))
+                {
+                    if known_failures.contains(place)
+                        && failures.binary_search_by_key(&row, |(row, _)| *row).is_err()
+                    {
+                        mended.insert(place);
+                    }
+                }
+                failures.retain(|(row, _)| {
+                    places[*row as usize]
+                        .map_or(takes_foreign_failures, |place| !known_failures.contains(place))
+                });
+                if !failures.is_empty() {
+                    let letters = match &mut new_letters {
+                        Some(letters) => letters,
+                        none => none.insert(self.letters_to_fill(derive, letters.as_ref()).await?),
+                    };
+                    letters.add(self, as_dead_letters(&source, &failures, &letters.table)?).await?;
+                }
+            }
+        }
+        for additions in rows.into_iter().chain(new_letters) {
+            additions.commit(self, started).await?;
+        }
+        if !dry_run {
+            self.retract(&derive.dead_letter_table(), |place| mended.contains(place)).await?;
+        }
+        Ok(report)
+    }
+
+    async fn main_without_debts(&self, dry_run: bool) -> Result<Table> {
+        if !dry_run {
+            self.commit(Deadline::NONE).await?;
+        }
+        let main = self.load_table().await?.ok_or_else(|| {
+            Error::configure(format!(
+                "{}, which it is derived from, does not exist",
+                self.config.table
+            ))
+        })?;
+        let committed = Committed::read(&main)?;
+        committed.check_not_rolled_back(&main, false)?;
+        match committed.owed.is_empty() || dry_run {
+            true => Ok(main),
+            false => Err(Error::new(Remedy::Retry, "rows are on their way to it")),
+        }
+    }
+
+    /// `read` is the version whose dead letters are known.
+    async fn letters_to_fill(&self, derive: &Derive, read: Option<&Table>) -> Result<Additions> {
+        let table = self.dead_letter_table(&derive.dead_letter_table()).await?;
+        match table.property(FILLED) == read.and_then(|read| read.property(FILLED)) {
+            true => Ok(Additions::to(table)),
+            false => Err(Error::new(Remedy::Retry, "it was filled meanwhile")),
+        }
+    }
+
+    async fn table_to_fill(
+        &self,
+        derive: &Derive,
+        derivation: &Derivation,
+        main: &Table,
+        dry_run: bool,
+    ) -> Result<(Option<Table>, FileFormat)> {
+        if dry_run {
+            return self.preview_derived_table(derive, derivation, &[]).await;
+        }
+        let table = self.derived_table(derive, derivation, main, &[]).await?;
+        let format = FileFormat::new(table.schema(), table.metadata.properties())?;
+        Ok((Some(table), format))
+    }
+}
+
+/// They have no `value`, which the main table does not keep.
+fn as_dead_letters(
+    source: &RecordBatch,
+    failures: &[(u32, String)],
+    table: &Table,
+) -> Result<RecordBatch> {
+    let rows = take_record_batch(
+        source,
+        &UInt32Array::from_iter_values(failures.iter().map(|(row, _)| *row)),
+    )?;
+    let errors = Arc::new(StringArray::from_iter_values(failures.iter().map(|(_, why)| why)));
+    let own = rows
+        .schema_ref()
+        .fields()
+        .iter()
+        .zip(rows.columns())
+        .filter(|(field, _)| columns::is_own(field.name()));
+    let named = own
+        .map(|(field, column)| (field.name().as_str(), column.clone()))
+        .chain([(columns::ERROR, errors as _)]);
+    by_names(
+        &RecordBatch::try_from_iter(named)?,
+        &FileFormat::new(table.schema(), &Default::default())?,
+    )
+}
+
+impl Additions {
+    fn to(table: Table) -> Self {
+        Self { table, batches: Vec::new(), files: Vec::new() }
+    }
+
+    async fn add(&mut self, pipeline: &Pipeline, rows: RecordBatch) -> Result<()> {
+        self.batches.push(rows);
+        if self.batches.iter().map(RecordBatch::get_array_memory_size).sum::<usize>() >= MAX_MEMORY
+        {
+            self.write(pipeline).await?;
+        }
+        Ok(())
+    }
+
+    async fn write(&mut self, pipeline: &Pipeline) -> Result<()> {
+        let writer = TableWriter::new(&pipeline.lake, &self.table)?;
+        self.files.extend(writer.regroup(&std::mem::take(&mut self.batches)).await?);
+        Ok(())
+    }
+
+    async fn commit(mut self, pipeline: &Pipeline, started: i64) -> Result<()> {
+        self.write(pipeline).await?;
+        let (lake, mut table) = (&pipeline.lake, self.table.clone());
+        let (manifests, mut retries) =
+            (Manifests::new(lake.storage.clone()), Retries::new(&*lake.host));
+        let mark = lake.host.uuid().to_string();
+        while !self.files.is_empty() && table.property(FILLED) != Some(&mark) {
+            if table.uuid() != self.table.uuid()
+                || table.property(FILLED) != self.table.property(FILLED)
+                || !Retypes::are_the_same(&table, &self.table)
+            {
+                return Err(Error::new(
+                    Remedy::Retry,
+                    "it was filled, retyped or replaced meanwhile",
+                ));
+            }
+            check_not_abandoned(&*lake.host, started)?;
+            let mut snapshot = NewSnapshot {
+                added: self.files.clone(),
+                ..NewSnapshot::new(lake, Operation::Append)
+            };
+            snapshot.properties.insert(FILLED.into(), mark.clone());
+            let Err(failure) = require_committed(snapshot.commit(lake, &table, &manifests).await?)
+            else {
+                break;
+            };
+            retries.after(failure.clone()).await?;
+            table = lake.catalog.load(&table.name).await?.ok_or(failure)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! The SQL of `[[pipeline.derive]]`: projections and filters of one batch.
+
+mod context;
+mod refusals;
+mod steps;
+
+use std::sync::Arc;
+
+use arrow_array::{RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
+use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use datafusion_common::{DataFusionError, SchemaError};
+use frazil_config::Config;
+use frazil_pipeline::derive::{Outline, Projection};
+
+use self::steps::Steps;
+pub use self::steps::path_of;
+use crate::{Names, Text, explain, in_lower_case};
+
+/// Finds what can be found before the source's columns are known.
+pub fn check(config: &Config) -> Result<(), String> {
+    for derive in config.pipelines.iter().flat_map(|pipeline| &pipeline.derived) {
+        Text::new(&derive.sql)
+            .and_then(|text| refusals::check(&text))
+            .map_err(|why| format!("the `sql` of {}: {why}", derive.table))?;
+    }
+    Ok(())
+}
+
+struct Planned {
+    outline: Outline,
+    /// The source's, in lower case, and then the absent columns.
+    input: SchemaRef,
+    steps: Steps,
+}
+
+pub fn plan(sql: &str, source: &Schema) -> Result<Box<dyn Projection>, String> {
+    let (text, mut names) = (Text::new(sql)?, Names::default());
+    refusals::check(&text)?;
+    names.add(source);
+    let (statement, mut absent) = (text.respelled(&names)?, Vec::<String>::new());
+    let mut fields = in_lower_case(source).fields().to_vec();
+    let (plan, input) = loop {
+        let input = Arc::new(Schema::new(fields.clone()));
+        let error = match context::plan(statement.clone(), &input) {
+            Ok(plan) => break (plan, input),
+            Err(error) => error,
+        };
+        match missing_column(&error).filter(|name| input.field_with_name(name).is_err()) {
+            Some(name) => {
+                fields.push(Field::new(&name, DataType::Null, true).into());
+                absent.push(name);
+            }
+            None => return Err(explain(error)),
+        }
+    };
+    let named = |field: &Arc<Field>| match text.output_name(&names, field.name()) {
+        Some(name) => Ok(Field::new(name, field.data_type().clone(), true)),
+        None => Err(format!("give `{}` a name with AS", field.name())),
+    };
+    let columns = plan.schema().fields().iter().map(named).collect::<Result<_, _>>()?;
+    let steps = Steps::of(&plan).map_err(explain)?;
+    let outline = Outline { columns, reads: steps::paths_read(&plan), absent };
+    Ok(Box::new(Planned { outline, input, steps }))
+}
+
+fn missing_column(error: &DataFusionError) -> Option<String> {
+    let DataFusionError::SchemaError(error, _) = error.find_root() else { return None };
+    let SchemaError::FieldNotFound { field, .. } = &**error else { return None };
+    Some(field.name.clone())
+}
+
+impl Projection for Planned {
+    fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
+    fn apply(&self, rows: &RecordBatch) -> Result<(RecordBatch, UInt32Array), String> {
+        let mut columns = rows.columns().to_vec();
+        columns.resize(self.input.fields().len(), new_null_array(&DataType::Null, rows.num_rows()));
+        let options = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
+        let rows = RecordBatch::try_new_with_options(self.input.clone(), columns, &options)
+            .map_err(|error| error.to_string())?;
+        // One odd value must not hold up its partition, even by a fault in a function.
+        let run = std::panic::AssertUnwindSafe(|| self.steps.run(rows).map_err(explain));
+        std::panic::catch_unwind(run).unwrap_or(Err("a function has failed on it".into()))
+    }
+}

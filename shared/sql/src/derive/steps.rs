@@ -1,0 +1,132 @@
+//! Runs a plan of filters and projections, and keeps track of where each row came from.
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{RecordBatch, RecordBatchOptions, UInt32Array};
+use arrow_schema::{Field, Schema};
+use arrow_select::filter::{filter, filter_record_batch};
+use datafusion_common::cast::as_boolean_array;
+use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion_common::{DFSchema, Result, plan_err};
+use datafusion_expr::execution_props::ExecutionProps;
+use datafusion_expr::utils::split_conjunction;
+use datafusion_expr::{Expr, LogicalPlan};
+use datafusion_physical_expr::expressions::BinaryExpr;
+use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
+
+enum Step {
+    Choose(Vec<usize>),
+    Filter(Arc<dyn PhysicalExpr>),
+    Compute(Vec<Arc<dyn PhysicalExpr>>),
+}
+
+pub(super) struct Steps(Vec<Step>);
+
+impl Steps {
+    pub fn of(plan: &LogicalPlan) -> Result<Self> {
+        let mut steps = match plan.inputs()[..] {
+            [input] => Self::of(input)?.0,
+            _ => Vec::new(),
+        };
+        match plan {
+            LogicalPlan::TableScan(scan) => steps.extend(scan.projection.clone().map(Step::Choose)),
+            // One at a time, so that each condition guards those after it.
+            LogicalPlan::Filter(filter) => {
+                for condition in split_conjunction(&filter.predicate) {
+                    steps.push(Step::Filter(compile(condition, filter.input.schema())?));
+                }
+            }
+            LogicalPlan::Projection(projection) => {
+                let columns =
+                    projection.expr.iter().map(|expr| compile(expr, projection.input.schema()));
+                steps.push(Step::Compute(columns.collect::<Result<_>>()?));
+            }
+            LogicalPlan::SubqueryAlias(_) => {}
+            _ => return plan_err!("it must be no more than a projection and a filter"),
+        }
+        Ok(Self(steps))
+    }
+
+    pub fn run(&self, mut rows: RecordBatch) -> Result<(RecordBatch, UInt32Array)> {
+        let mut origins = UInt32Array::from_iter_values(0..rows.num_rows() as u32);
+        for step in &self.0 {
+            let count = rows.num_rows();
+            let evaluate = |expr: &Arc<dyn PhysicalExpr>| expr.evaluate(&rows)?.into_array(count);
+            rows = match step {
+                _ if count == 0 => break,
+                Step::Choose(columns) => rows.project(columns)?,
+                Step::Filter(condition) => {
+                    let holds = evaluate(condition)?;
+                    origins = filter(&origins, as_boolean_array(&holds)?)?.as_primitive().clone();
+                    filter_record_batch(&rows, holds.as_boolean())?
+                }
+                Step::Compute(exprs) => {
+                    let columns: Vec<_> = exprs.iter().map(evaluate).collect::<Result<_>>()?;
+                    let fields = columns
+                        .iter()
+                        .map(|column| Field::new("", column.data_type().clone(), true));
+                    let (schema, options) =
+                        (Schema::new(Vec::from_iter(fields)), RecordBatchOptions::new());
+                    RecordBatch::try_new_with_options(
+                        schema.into(),
+                        columns,
+                        &options.with_row_count(Some(count)),
+                    )?
+                }
+            };
+        }
+        Ok((rows, origins))
+    }
+}
+
+/// By itself, DataFusion lets whole numbers wrap around.
+fn compile(expr: &Expr, input: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
+    let mut properties = ExecutionProps::new();
+    properties.config_options = Some(crate::options().into());
+    let checked = |expr: Arc<dyn PhysicalExpr>| {
+        Ok(match expr.downcast_ref::<BinaryExpr>() {
+            Some(binary) => {
+                Transformed::yes(Arc::new(binary.clone().with_fail_on_overflow(true)) as _)
+            }
+            None => Transformed::no(expr),
+        })
+    };
+    Ok(create_physical_expr(expr, input, &properties)?.transform_up(checked)?.data)
+}
+
+/// The columns of the source that it reads, each with the members that it goes on to, in lower case.
+pub(super) fn paths_read(plan: &LogicalPlan) -> Vec<Vec<String>> {
+    let (mut paths, mut step) = (Vec::new(), plan);
+    // What the topmost steps merely pass on is read whole.
+    let mut is_projected = false;
+    while let [input] = step.inputs()[..] {
+        is_projected |= matches!(step, LogicalPlan::Projection(_));
+        for expr in step.expressions() {
+            _ = expr.apply(|expr| {
+                let found = path_of(expr).map(|path| paths.push(path));
+                Ok(found.map_or(TreeNodeRecursion::Continue, |()| TreeNodeRecursion::Jump))
+            });
+        }
+        step = input;
+    }
+    let scanned = Vec::from_iter(step.schema().fields().iter().map(|field| field.name().clone()));
+    paths.retain(|path| scanned.contains(&path[0]));
+    paths.extend(scanned.into_iter().filter(|_| !is_projected).map(|name| vec![name]));
+    paths
+}
+
+/// For a column, or a member of one.
+pub fn path_of(expr: &Expr) -> Option<Vec<String>> {
+    match expr {
+        Expr::Column(column) => Some(vec![column.name.clone()]),
+        Expr::ScalarFunction(call) if call.name() == "get_field" => {
+            let mut path = path_of(call.args.first()?)?;
+            for member in &call.args[1..] {
+                path.push(member.as_literal()?.try_as_str()??.to_lowercase());
+            }
+            Some(path)
+        }
+        _ => None,
+    }
+}
