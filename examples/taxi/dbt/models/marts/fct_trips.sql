@@ -1,0 +1,21 @@
+select
+    trip_id,
+    pickup_date,
+    pickup_location_id,
+    dropoff_location_id,
+    payment_type_id,
+    vendor_id,
+    pickup_datetime,
+    dropoff_datetime,
+    pickup_hour,
+    passenger_count,
+    trip_distance_miles,
+    duration_minutes,
+    avg_speed_mph,
+    fare_amount,
+    tip_amount,
+    tolls_amount,
+    total_amount,
+    cost_per_mile,
+    tip_percentage
+from {{ ref('stg_trips') }}
