@@ -5,12 +5,12 @@ export function element(tag, attributes, ...children) {
     ? document.createElementNS("http://www.w3.org/2000/svg", tag)
     : document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children.flat().filter((child) => child !== null && child !== false));
+  for (const child of children.flat()) if (child !== null && child !== false) made.append(child);
   return made;
 }
 
 export const section = (title, ...children) => element("section", {}, element("h3", {}, title), ...children);
-export const faint = (text) => element("p", { class: "faint" }, text);
+export const faint = (...children) => element("p", { class: "faint" }, ...children);
 export const notice = (text, tone = "bad") => element("p", { class: `notice ${tone}` }, text);
 export const link = (place, text) => element("a", { href: `#${new URLSearchParams(place)}` }, text);
 
@@ -26,16 +26,20 @@ export class Unauthorized extends Error {}
 
 export async function ask(path, body) {
   const headers = { "content-type": "application/json", authorization: `Bearer ${sessionStorage.token ?? ""}` };
-  const reply = await fetch(path, body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers });
+  const reply = await fetch(path, body ? { method: "POST", headers, body: JSON.stringify(body) } : { headers }).catch(() => {
+    throw new Error("The server does not answer.");
+  });
   if (reply.status === 401) throw new Unauthorized("This server needs its token.");
+  // A proxy's errors are not in the server's form.
+  if (!reply.ok) throw new Error(await reply.json().then(({ error }) => error.message).catch(() => `The server answers with status ${reply.status}.`));
   // A query's numbers keep their digits, which a double may not.
   const exact = (_, value, { source }) => (typeof value === "number" ? JSON.rawJSON(source) : value);
-  const answer = JSON.parse(await reply.text(), body && JSON.rawJSON ? exact : undefined);
-  if (!reply.ok) throw new Error(answer.error.message);
-  return answer;
+  return JSON.parse(await reply.text(), body && JSON.rawJSON ? exact : undefined);
 }
 
 export const count = (number) => number.toLocaleString("en-US", { maximumFractionDigits: number < 10 ? 1 : 0 });
+
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 export function size(bytes) {
   const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));

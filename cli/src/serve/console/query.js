@@ -1,6 +1,6 @@
 // The SQL box, and a query's rows as a table.
 
-import { ask, count, element, faint, notice, table } from "./parts.js";
+import { ask, count, counted, element, faint, notice, table } from "./parts.js";
 
 function shown(value) {
   if (value === null) return element("span", { class: "null" }, "null");
@@ -9,7 +9,7 @@ function shown(value) {
 
 export const quoted = (name) => name.split(".").map((part) => `"${part.replaceAll('"', '""')}"`).join(".");
 export const run = (query) => ask("api/sql", { query });
-export const rowsOf = ({ columns, rows }) => table(columns, rows.map((row) => row.map(shown)), "values");
+export const rowsOf = ({ columns, rows }, kind = "values") => table(columns, rows.map((row) => row.map(shown)), kind);
 
 export function sqlBox(text) {
   const box = element("textarea", { "aria-label": "SQL", spellcheck: "false" }, text);
@@ -21,8 +21,9 @@ export function sqlBox(text) {
     button.disabled = true;
     try {
       const answer = await run(box.value);
-      const rows = `${answer.truncated ? "The first " : ""}${count(answer.rows.length)} ${answer.rows.length === 1 ? "row" : "rows"}`;
-      result.replaceChildren(faint(`${rows} in ${count(performance.now() - started)} ms`), rowsOf(answer));
+      const summary = faint(`${counted(answer.rows.length, "row")} in ${count(Math.ceil(performance.now() - started))} ms`);
+      const warning = answer.truncated ? [notice("The query has more rows than the server sends (--query-rows).", "warn")] : [];
+      result.replaceChildren(...warning, summary, rowsOf(answer));
     } catch (error) {
       result.replaceChildren(notice(error.message));
     }
@@ -32,6 +33,7 @@ export function sqlBox(text) {
   box.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) button.click();
   });
-  const hint = faint("Ctrl+Enter runs it. Put hotset. or merged. before a table's name to see uncommitted records.");
+  const code = (text) => element("code", {}, text);
+  const hint = faint("Ctrl+Enter runs it. Before a table's name, ", code("hotset."), " reads the uncommitted records, and ", code("merged."), " reads them with the table.");
   return [element("section", {}, box, element("div", { class: "actions" }, button, hint)), result];
 }
