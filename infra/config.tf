@@ -24,6 +24,17 @@ locals {
   tables     = flatten([for pipeline in local.pipelines : pipeline.tables])
   namespaces = distinct(local.tables[*].namespace)
 
+  # Commit creates only each pipeline's own dead letter table. The CLI lists the main table first.
+  created_tables = {
+    ingest = local.tables
+    commit = [
+      for pipeline in local.pipelines :
+      { namespace = pipeline.tables[0].namespace, name = "${pipeline.tables[0].name}_dead_letters" }
+    ]
+    compact = []
+  }
+  creates_in = { for function, tables in local.created_tables : function => distinct(tables[*].namespace) }
+
   # A pipeline's name is free text. The hash keeps apart names that are cleaned to the same thing.
   slugs = {
     for name, _ in local.pipelines :

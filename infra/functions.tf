@@ -7,6 +7,13 @@ locals {
   upserts   = anytrue([for pipeline in local.pipelines : pipeline.upserts])
   memory_mb = merge(var.memory_mb, { commit = coalesce(var.memory_mb.commit, local.upserts ? 1024 : 512) })
 
+  # Only a deployment that derives tables carries the SQL engine.
+  derives = anytrue([for pipeline in local.pipelines : pipeline.derives])
+  binaries = {
+    for function in local.functions :
+    function => function == "ingest" && local.derives ? "frazil-ingest-sql" : "frazil-${function}"
+  }
+
   # Spelled out, so that a plan shows the policies in full.
   function_arns = {
     for function in local.functions :
@@ -28,7 +35,7 @@ resource "aws_lambda_function" "function" {
 
   function_name = "${local.name}-${each.key}"
   role          = aws_iam_role.function[each.key].arn
-  filename      = "${coalesce(var.lambda_dir, "${path.module}/../target/lambda")}/frazil-${each.key}/bootstrap.zip"
+  filename      = "${coalesce(var.lambda_dir, "${path.module}/../target/lambda")}/${local.binaries[each.key]}/bootstrap.zip"
   runtime       = "provided.al2023"
   handler       = "bootstrap"
   architectures = [var.architecture]

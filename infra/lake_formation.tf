@@ -18,7 +18,7 @@ resource "aws_lakeformation_permissions" "database" {
   for_each = local.governed_databases
 
   principal   = aws_iam_role.function[each.value.function].arn
-  permissions = each.value.function == "compact" ? ["DESCRIBE"] : ["CREATE_TABLE", "DESCRIBE"]
+  permissions = contains(local.creates_in[each.value.function], each.value.database) ? ["CREATE_TABLE", "DESCRIBE"] : ["DESCRIBE"]
 
   database {
     catalog_id = local.governed_catalog

@@ -3,6 +3,11 @@ output "function_names" {
   value       = { for key, function in aws_lambda_function.function : key => function.function_name }
 }
 
+output "binary_names" {
+  description = "By function: the `--binary-name` to give `cargo lambda deploy` for this config."
+  value       = local.binaries
+}
+
 output "role_arns" {
   description = "By function: the roles to admit in bucket and key policies."
   value       = { for key, role in aws_iam_role.function : key => role.arn }

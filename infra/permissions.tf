@@ -20,12 +20,10 @@ locals {
     for depth in range(length(local.glue_nesting) + 1) :
     join("/", concat(["${local.glue_arn}:catalog"], slice(local.glue_nesting, 0, depth)))
   ]
-  glue_databases = [
-    for namespace in local.namespaces : join("/", concat(["${local.glue_arn}:database"], local.glue_nesting, [namespace]))
-  ]
-  glue_tables = [
-    for table in local.tables : join("/", concat(["${local.glue_arn}:table"], local.glue_nesting, [table.namespace, table.name]))
-  ]
+  glue_database_prefix = join("/", concat(["${local.glue_arn}:database"], local.glue_nesting))
+  glue_table_prefix    = join("/", concat(["${local.glue_arn}:table"], local.glue_nesting))
+  glue_databases       = [for namespace in local.namespaces : "${local.glue_database_prefix}/${namespace}"]
+  glue_tables          = [for table in local.tables : "${local.glue_table_prefix}/${table.namespace}/${table.name}"]
 
   msk_arn      = local.is_msk ? local.kafka.cluster_arn : ""
   uses_msk_iam = local.is_msk && local.kafka.auth == "iam"
@@ -47,8 +45,17 @@ locals {
         },
         {
           when      = local.uses_glue
-          actions   = concat(["glue:GetTable", "glue:UpdateTable"], function == "compact" ? [] : ["glue:CreateTable"])
+          actions   = concat(["glue:GetTable", "glue:UpdateTable"], function == "ingest" ? ["glue:CreateTable"] : [])
           resources = concat(local.glue_catalogs, local.glue_databases, local.glue_tables)
+        },
+        {
+          when    = local.uses_glue && function == "commit"
+          actions = ["glue:CreateTable"]
+          resources = concat(
+            local.glue_catalogs,
+            [for namespace in local.creates_in.commit : "${local.glue_database_prefix}/${namespace}"],
+            [for table in local.created_tables.commit : "${local.glue_table_prefix}/${table.namespace}/${table.name}"],
+          )
         },
         {
           when      = local.uses_glue && function == "ingest"
@@ -129,7 +136,7 @@ locals {
           when      = local.uses_s3_tables && function != "compact"
           actions   = ["s3tables:CreateTable"]
           resources = [local.catalog.table_bucket_arn]
-          condition = { StringEquals = { "s3tables:namespace" = local.namespaces } }
+          condition = { StringEquals = { "s3tables:namespace" = local.creates_in[function] } }
         },
         {
           # A table's ARN holds an id that exists only once ingest has created it.

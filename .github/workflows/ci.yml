@@ -38,6 +38,9 @@ jobs:
           path: ~/.cache/frazil-test
           # Virtual environments link to one exact Python.
           key: tools-${{ steps.python.outputs.python-version }}-${{ hashFiles('tests/services/**') }}
+      # The runner's image has it. Ubuntu's own package only installs a snap.
+      - name: Check that the browser test has Chromium
+        run: chromium --version
       - run: .ci/run
 
   cli:
@@ -79,10 +82,14 @@ jobs:
       - run: pip install "$(grep '^cargo-lambda==' tests/services/deployment/requirements.txt)"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target ${{ matrix.target }}
       - run: cargo lambda build --release --locked --target ${{ matrix.target }} --output-format zip --package frazil-functions
+      # Built apart, so that the features that DataFusion turns on in shared crates stay out of the others.
+      - run: cargo lambda build --release --locked --target ${{ matrix.target }} --output-format zip --package frazil-ingest-sql
       - name: Check that the ingest zip is under 15 MB
         run: test "$(stat --format %s target/lambda/frazil-ingest/bootstrap.zip)" -lt 15000000
+      - name: Check that the SQL zip is under Lambda's 50 MB for a direct upload
+        run: test "$(stat --format %s target/lambda/frazil-ingest-sql/bootstrap.zip)" -lt 50000000
       # Unpacked, this is the Terraform module's lambda_dir.
-      - run: tar -czf frazil-functions-${{ matrix.architecture }}.tar.gz LICENSE -C target/lambda frazil-{ingest,commit,compact}/bootstrap.zip
+      - run: tar -czf frazil-functions-${{ matrix.architecture }}.tar.gz LICENSE -C target/lambda frazil-{ingest,ingest-sql,commit,compact}/bootstrap.zip
       - uses: actions/upload-artifact@v4
         with:
           name: functions-${{ matrix.architecture }}

@@ -37,6 +37,7 @@ override_data {
                                 "lambda_validates": ["KEY", "VALUE"]}},
           "pipelines": {"events": {"topic": "events", "freshness_seconds": 120, "commit_every_minutes": 1,
                                    "commit_event": "{}", "compact_event": "{}", "paused": false,
+                                   "upserts": false, "derives": false,
                                    "tables": [{"namespace": "bronze", "name": "events_*", "location": null}]}}
         }
       JSON

@@ -42,6 +42,12 @@ name = "noise (large files)"
 topic = "noise"
 table = "bronze.noise"
 """
+# Appended to the config, it belongs to the last pipeline. Its database is not the pipeline's.
+DERIVE = """
+[[pipeline.derive]]
+table = "silver.shares"
+sql = "SELECT 12 / guests AS share FROM source WHERE guests IS NOT NULL"
+"""
 
 
 class Deployment:
@@ -53,8 +59,6 @@ class Deployment:
 
         self.config_file = scratch / "frazil.toml"
         self.config_file.write_text(CONFIG)
-        for function in FUNCTIONS:
-            run("strip", "-o", self._binary(function), BINARIES / f"frazil-{function}")
         self.tofu = Tofu(scratch, emulator)
         self.tofu.variables = {
             "config_file": str(self.config_file),
@@ -65,32 +69,28 @@ class Deployment:
             "create_mappings": False,
         }
 
-    def _binary(self, function: str) -> Path:
-        return self.scratch / f"frazil-{function}"
+    def write_zip(self, binary: str, *, working: bool) -> None:
+        """A zip that does not work proves that later rows came from other code."""
+        path = self.scratch / f"lambda/{binary}/bootstrap.zip"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            if working:
+                run("strip", "-o", self.scratch / binary, BINARIES / binary)
+                archive.write(self.scratch / binary, "bootstrap")
+            else:
+                archive.writestr("bootstrap", "#!/bin/sh\nexit 1\n")
 
-    def write_zips(self, *, working: bool) -> None:
-        """Zips that do not work prove that later rows came from `cargo lambda deploy`'s code."""
-        for function in FUNCTIONS:
-            path = self.scratch / f"lambda/frazil-{function}/bootstrap.zip"
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-                if working:
-                    archive.write(self._binary(function), "bootstrap")
-                else:
-                    archive.writestr("bootstrap", "#!/bin/sh\nexit 1\n")
-
-    def deploy_code(self) -> None:
-        self.write_zips(working=True)
+    def deploy_code(self, function: str, binary: str) -> None:
+        self.write_zip(binary, working=True)
         options = [
             "--endpoint-url",
             self.emulator.url,
             "--lambda-dir",
             str(self.scratch / "lambda"),
         ]
-        for function in FUNCTIONS:
-            names = ["--binary-name", f"frazil-{function}", f"{NAME}-{function}"]
-            # From the workspace, so that any deploy settings in its Cargo.toml take part.
-            run("cargo-lambda", "lambda", "deploy", *options, *names, cwd=ROOT)
+        names = ["--binary-name", binary, f"{NAME}-{function}"]
+        # From the workspace, so that any deploy settings in its Cargo.toml take part.
+        run("cargo-lambda", "lambda", "deploy", *options, *names, cwd=ROOT)
 
     def configuration(self, function: str) -> dict[str, Any]:
         return dict(self._lambda.get_function(FunctionName=f"{NAME}-{function}")["Configuration"])

@@ -11,7 +11,7 @@ import pytest
 import policies
 import records
 from actions import Need, needs_of
-from deployment import BUCKET, CONFIG, NAME, Deployment
+from deployment import BUCKET, CONFIG, DERIVE, NAME, Deployment
 from emulator import Emulator, access_key_of
 from recorder import OLD_FILE
 from tools import FUNCTIONS
@@ -22,6 +22,11 @@ TRIPS, TOTAL = records.trips()
 BAD_RECORD, LATE_TRIPS = b"not JSON", [b'{"total_amount":1.25}'] * 900
 TOPIC_VALUES = [*TRIPS, BAD_RECORD, *LATE_TRIPS]
 BEFORE_TEARDOWN = range(len(TRIPS) + 1)
+
+NOISE = [*records.noise(120, 100_000), b'{"new_column": 1}']
+DERIVED_TABLE, NO_GUESTS = "silver.shares", b'{"guests": 0}'
+NOISE_VALUES = [*NOISE, *[b'{"guests": 4}', NO_GUESTS] * 6, b'{"guests": 6}']
+WHILE_DERIVING = range(len(NOISE), len(NOISE_VALUES) - 1)
 
 
 def assert_trips(deployment: Deployment, count: int, total: Decimal) -> None:
@@ -35,6 +40,11 @@ def assert_trips(deployment: Deployment, count: int, total: Decimal) -> None:
     assert deployment.read(f"{TABLE}_dead_letters", "value") == [{"value": BAD_RECORD}]
 
 
+def assert_shares(deployment: Deployment, shares: list[int]) -> None:
+    assert sorted(row["share"] for row in deployment.read(DERIVED_TABLE, "share")) == shares
+    assert deployment.read(f"{DERIVED_TABLE}_dead_letters", "value") == [{"value": NO_GUESTS}] * 6
+
+
 def of_functions(deployment: Deployment, *members: str) -> list[Any]:
     return [deployment.configuration(name)[member] for name in FUNCTIONS for member in members]
 
@@ -42,7 +52,8 @@ def of_functions(deployment: Deployment, *members: str) -> list[Any]:
 @pytest.fixture(scope="module")
 def applied(tmp_path_factory: pytest.TempPathFactory, emulator: Emulator) -> Deployment:
     deployment = Deployment(tmp_path_factory.mktemp("deployment"), emulator)
-    deployment.write_zips(working=False)
+    for function in FUNCTIONS:
+        deployment.write_zip(f"frazil-{function}", working=False)
     deployment.tofu.apply()
     return deployment
 
@@ -51,7 +62,8 @@ def applied(tmp_path_factory: pytest.TempPathFactory, emulator: Emulator) -> Dep
 def deployed(applied: Deployment) -> Deployment:
     settings = ("Environment", "Role", "MemorySize", "Timeout", "Architectures", "LoggingConfig")
     code, before = of_functions(applied, "CodeSha256"), of_functions(applied, *settings)
-    applied.deploy_code()
+    for function in FUNCTIONS:
+        applied.deploy_code(function, f"frazil-{function}")
     assert set(of_functions(applied, "CodeSha256")).isdisjoint(code)
     assert of_functions(applied, *settings) == before
     return applied
@@ -61,29 +73,44 @@ def deployed(applied: Deployment) -> Deployment:
 def loaded(deployed: Deployment) -> Deployment:
     counts = deployed.ingest(records.events(TOPIC, TOPIC_VALUES, BEFORE_TEARDOWN))
     assert (counts["rows"], counts["dead_letters"]) == (len(TRIPS), 1)
-    noise = [*records.noise(120, 100_000), b'{"new_column": 1}']
-    deployed.ingest(records.events("noise", noise, range(len(noise)), 15))
+    deployed.ingest(records.events("noise", NOISE_VALUES, range(len(NOISE)), 15))
     deployed.tick("commit")
     return deployed
 
 
 @pytest.fixture(scope="module")
-def maintained(loaded: Deployment) -> Deployment:
-    loaded.emulator.client("s3").put_object(Bucket=BUCKET, Key=LITTER, Body=b"litter")
-    # With small row groups, the merged noise is large enough to be uploaded in parts.
-    with loaded.table("bronze.noise").transaction() as change:
+def deriving(loaded: Deployment) -> Deployment:
+    """A derive is added to the running deployment: the code first, and then the config."""
+    loaded.deploy_code("ingest", "frazil-ingest-sql")
+    code = of_functions(loaded, "CodeSha256")
+    loaded.config_file.write_text(CONFIG + DERIVE)
+    loaded.tofu.apply()
+    assert of_functions(loaded, "CodeSha256") == code
+
+    counts = loaded.ingest(records.events("noise", NOISE_VALUES, WHILE_DERIVING, 2))
+    assert +counts == {"rows": 12, "derived_rows": 6, "derived_dead_letters": 6}
+    loaded.tick("commit")
+    return loaded
+
+
+@pytest.fixture(scope="module")
+def maintained(deriving: Deployment) -> Deployment:
+    deriving.emulator.client("s3").put_object(Bucket=BUCKET, Key=LITTER, Body=b"litter")
+    # With small row groups, the merged noise is large enough to be upderiving in parts.
+    with deriving.table("bronze.noise").transaction() as change:
         change.set_properties({"write.parquet.row-group-size-bytes": str(1 << 20)})
-    report = loaded.tick("compact")[TABLE]
+    report = deriving.tick("compact")[TABLE]
     assert report["files_replaced"] > report["files_written"] > 0
     assert report["files_removed"] == 1
-    return loaded
+    return deriving
 
 
 @pytest.fixture(scope="module")
 def paused(maintained: Deployment) -> Deployment:
     """The first step of a teardown."""
     code, environments = (of_functions(maintained, key) for key in ("CodeSha256", "Environment"))
-    maintained.config_file.write_text(CONFIG.replace("[[pipeline]]", "[[pipeline]]\npaused = true"))
+    config = CONFIG.replace("[[pipeline]]", "[[pipeline]]\npaused = true")
+    maintained.config_file.write_text(config + DERIVE)
     maintained.tofu.variables["ledger_deletion_protection"] = False
     maintained.tofu.apply()
     assert of_functions(maintained, "CodeSha256") == code
@@ -106,6 +133,10 @@ def test_the_plan_after_cargo_lambda_deploy_is_empty(deployed: Deployment) -> No
 
 def test_the_functions_put_the_trips_in_a_glue_table(loaded: Deployment) -> None:
     assert_trips(loaded, len(TRIPS), TOTAL)
+
+
+def test_an_added_derive_fills_its_table_and_its_dead_letters(deriving: Deployment) -> None:
+    assert_shares(deriving, [3] * 6)
 
 
 def test_each_role_allows_what_its_function_calls_and_no_more(maintained: Deployment) -> None:
@@ -131,8 +162,17 @@ def test_each_role_allows_what_its_function_calls_and_no_more(maintained: Deploy
         for action, resource in [
             ("s3:PutObject", f"arn:aws:s3:::{BUCKET}/warehouse/bronze.db/raw_trips_2/data/file"),
             ("glue:UpdateTable", "arn:aws:glue:us-east-1:000000000000:table/bronze/other"),
+            ("s3:PutObject", f"arn:aws:s3:::{BUCKET}/warehouse/silver.db/shares_2/data/file"),
+            ("glue:UpdateTable", "arn:aws:glue:us-east-1:000000000000:table/silver/other"),
         ]:
             assert not policies.allows(role, action, resource), name
+        for table in ("shares", "shares_dead_letters"):
+            of_table = (f"/silver.db/{table}/", f":table/silver/{table}/")
+            used = {n.action for n in needs[name] if any(p in f"{n.resource}/" for p in of_table)}
+            print(name, table, sorted(used))
+            assert {"glue:GetTable", "s3:PutObject"} <= used, (name, table)
+            arn = f"arn:aws:glue:us-east-1:000000000000:table/silver/{table}"
+            assert policies.allows(role, "glue:CreateTable", arn) == (name == "ingest"), name
     assert "CompleteMultipartUpload" in {need.operation for need in needs["compact"]}
 
 
@@ -164,13 +204,18 @@ def test_destroy_leaves_the_table_whole(destroyed: Deployment) -> None:
 
 
 def test_applying_again_resumes_with_no_gap_or_double(destroyed: Deployment) -> None:
-    destroyed.config_file.write_text(CONFIG)
+    destroyed.config_file.write_text(CONFIG + DERIVE)
+    # With a derive, ingest must be created from the other zip.
+    destroyed.write_zip("frazil-ingest", working=False)
     destroyed.tofu.apply()
 
     # The consumer group is behind the table, and the batches are cut differently.
     again = range(len(BEFORE_TEARDOWN) - 5000, len(TOPIC_VALUES))
     counts = destroyed.ingest(records.events(TOPIC, TOPIC_VALUES, again, 1999))
     assert (counts["rows"], counts["duplicates"]) == (len(LATE_TRIPS), 5000)
+    again = range(len(NOISE), len(NOISE_VALUES))
+    assert destroyed.ingest(records.events("noise", NOISE_VALUES, again))["derived_rows"] == 1
     destroyed.tick("commit")
+    assert_shares(destroyed, [2] + [3] * 6)
     late_total = len(LATE_TRIPS) * Decimal("1.25")
     assert_trips(destroyed, len(TRIPS) + len(LATE_TRIPS), TOTAL + late_total)
