@@ -41,7 +41,7 @@ pub async fn run() {
     let mut outcomes = Vec::new();
     for name in ["Spark, cold", "Spark, warm", "`frazil compact`"] {
         let usage = if name.starts_with("Spark") {
-            spark_rewrite(&project)
+            spark_rewrite(&project, "'target-file-size-bytes', '134217728'")
         } else {
             measure(project.command(&["compact"])).await
         };
@@ -77,16 +77,14 @@ fn describe(files: &[Entry]) -> String {
     format!("{} files, {row_groups} row groups, {} MB", files.len(), bytes / 1_000_000)
 }
 
-fn spark_rewrite(project: &Project) -> Usage {
+pub fn spark_rewrite(project: &Project, options: &str) -> Usage {
     project.spark("SELECT 1 FROM {table} LIMIT 1");
     let python = Engine::Spark.process_id().unwrap();
-    let java = std::fs::read_to_string(format!("/proc/{python}/task/{python}/children"))
-        .unwrap()
-        .trim()
-        .parse()
-        .unwrap();
+    let java = frazil_tests::process::descendants(python)[1];
     let (started, cpu_before): (_, Duration) = (Instant::now(), cpu_time(java));
-    project.spark("CALL {catalog}.system.rewrite_data_files('{name}', options => map('target-file-size-bytes', '134217728'))");
+    project.spark(&format!(
+        "CALL {{catalog}}.system.rewrite_data_files('{{name}}', options => map({options}))"
+    ));
     Usage {
         wall: started.elapsed(),
         cpu: cpu_time(java) - cpu_before,

@@ -21,7 +21,10 @@ pub fn run() {
     let trips = data::trips().lines;
     let mut workloads = vec![
         ("trips", full(&trips)),
-        ("trips, shuffled keys and spaces", full(&disordered(&trips))),
+        (
+            "trips, shuffled keys and spaces",
+            full(&disordered(&trips[trips.len().saturating_sub(40_000)..])),
+        ),
     ];
     let tens = (0..200).map(|number| {
         (event::encode(&records::dealt("t", &trips, 1, number * 10..number * 10 + 10)), 10)
@@ -48,8 +51,8 @@ fn full(lines: &[String]) -> Vec<(Vec<u8>, usize)> {
     events.take(count).collect()
 }
 
-/// No two neighbouring records have their keys in the same order.
-fn disordered(lines: &[String]) -> Vec<String> {
+/// No two neighbouring records have their keys in the same order. Their flag is spelled with an escape.
+pub fn disordered(lines: &[String]) -> Vec<String> {
     let mut rng = fastrand::Rng::with_seed(1);
     let shuffle = |line: &String| {
         let record: Value = serde_json::from_str(line).unwrap();
@@ -60,9 +63,9 @@ fn disordered(lines: &[String]) -> Vec<String> {
             .map(|(key, value)| format!("\"{key}\": {value}"))
             .collect();
         rng.shuffle(&mut members);
-        format!("{{ {} }}", members.join(", "))
+        format!("{{ {} }}", members.join(", ")).replace(r#""N""#, r#""\u004e""#)
     };
-    lines.iter().rev().take(40_000).map(shuffle).collect()
+    lines.iter().rev().map(shuffle).collect()
 }
 
 fn compare(name: &str, events: &[(Vec<u8>, usize)]) {

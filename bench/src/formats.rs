@@ -26,8 +26,7 @@ enum Kind {
 
 type Fields = Vec<(String, Kind)>;
 
-pub fn run() {
-    let lines: Vec<_> = data::trips().lines.into_iter().take(TRIPS * BATCHES).collect();
+fn parse(lines: &[String]) -> (Vec<Value>, Fields) {
     let trips: Vec<Value> = lines.iter().map(|line| serde_json::from_str(line).unwrap()).collect();
     let kind =
         |name: &String| match trips.iter().map(|trip| &trip[name]).find(|value| !value.is_null()) {
@@ -42,6 +41,18 @@ pub fn run() {
         };
     let fields: Fields =
         trips[0].as_object().unwrap().keys().map(|name| (name.clone(), kind(name))).collect();
+    (trips, fields)
+}
+
+/// Their schema, and each with Confluent's header.
+pub fn avro_trips(lines: &[String]) -> (Value, Vec<Vec<u8>>) {
+    let (trips, fields) = parse(lines);
+    (avro_schema(&fields), trips.iter().map(|trip| as_avro(&fields, trip)).collect())
+}
+
+pub fn run() {
+    let lines: Vec<_> = data::trips().lines.into_iter().take(TRIPS * BATCHES).collect();
+    let (trips, fields) = parse(&lines);
     let json = |change: fn(&String) -> String| {
         Vec::from_iter(lines.iter().map(|line| change(line).into_bytes()))
     };
@@ -76,7 +87,7 @@ pub fn run() {
         (
             "Avro",
             Format::Avro,
-            Some(avro_schema(&fields)),
+            Some(WriterSchema::avro(&avro_schema(&fields).to_string(), &[]).unwrap()),
             vec![("", avro.clone()), (", each cut short", cut(&avro))],
         ),
         (
@@ -146,7 +157,7 @@ fn best(
     (0..ROUNDS).map(round).min().unwrap()
 }
 
-fn avro_schema(fields: &Fields) -> WriterSchema {
+fn avro_schema(fields: &Fields) -> Value {
     let of = |kind| match kind {
         Kind::Long => json!("long"),
         Kind::Double => json!("double"),
@@ -157,11 +168,7 @@ fn avro_schema(fields: &Fields) -> WriterSchema {
         .iter()
         .map(|(name, kind)| json!({"name": name, "type": ["null", of(*kind)]}))
         .collect();
-    WriterSchema::avro(
-        &json!({"type": "record", "name": "Trip", "fields": fields}).to_string(),
-        &[],
-    )
-    .unwrap()
+    json!({"type": "record", "name": "Trip", "fields": fields})
 }
 
 fn protobuf_schema(fields: &Fields) -> WriterSchema {

@@ -9,6 +9,8 @@ mod freshness;
 mod interfaces;
 mod report;
 mod scale;
+mod side_by_side;
+mod sql;
 mod start;
 mod stock;
 mod upserts;
@@ -20,6 +22,10 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 #[derive(Parser)]
 enum Benchmark {
+    /// Against Flink, Kafka Connect and Spark; rewrites the results file and the docs' table
+    Peers(side_by_side::Options),
+    /// `frazil run` on one core and on two, at two sizes
+    Cores,
     /// From an event's bytes to finished Parquet, against the stock libraries
     Decode,
     /// JSON against Avro and Protobuf, and clean batches against bad ones
@@ -36,6 +42,10 @@ enum Benchmark {
     Upserts,
     /// DuckDB's scan of a table after 1,000 upsert commits, against a fresh copy
     UpsertScans,
+    /// Bronze and silver of the taxi example, against bronze alone
+    Derived,
+    /// Lookups by a bloom filter in 20 million rows, and other queries
+    Queries,
     /// What AWS would charge for several loads
     Cost,
     /// From produce to visible, with `freshness = "10s"`
@@ -50,6 +60,8 @@ enum Benchmark {
 fn main() {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     match Benchmark::parse() {
+        Benchmark::Peers(options) => runtime.block_on(side_by_side::run(options)),
+        Benchmark::Cores => runtime.block_on(side_by_side::cores()),
         Benchmark::Decode => decode::run(),
         Benchmark::Formats => formats::run(),
         Benchmark::Interfaces => runtime.block_on(interfaces::run()),
@@ -58,6 +70,8 @@ fn main() {
         Benchmark::Compaction => runtime.block_on(compaction::run()),
         Benchmark::Upserts => runtime.block_on(upserts::commits()),
         Benchmark::UpsertScans => runtime.block_on(upserts::scans()),
+        Benchmark::Derived => runtime.block_on(sql::derived()),
+        Benchmark::Queries => runtime.block_on(sql::queries()),
         Benchmark::Cost => runtime.block_on(cost::run()),
         Benchmark::Freshness => runtime.block_on(freshness::run()),
         Benchmark::Start { bootstrap } => runtime.block_on(start::run(bootstrap)),

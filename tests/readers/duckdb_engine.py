@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection
 
 import duckdb_sql
 from environment import setting
-from request import CATALOG_NAME, Glue, Local, Request, Rest
+from request import CATALOG_NAME, Glue, Local, Request, Rest, Served
 from values import Row
 
 
@@ -28,6 +28,19 @@ def _source(connection: DuckDBPyConnection, request: Request) -> str:
         case Glue():
             _configure_s3(connection)
             return f"iceberg_scan({_literal(_glue_metadata_location(request))})"
+        case Served(uri):
+            # DuckDB has one level of namespaces, so the view is the warehouse.
+            view, _, namespace = request.namespace.partition(".")
+            connection.execute(f"""
+                LOAD httpfs;
+                -- Should the catalog's own settings be ignored, no request goes to AWS.
+                CREATE SECRET (
+                    TYPE s3, URL_STYLE 'path', USE_SSL false,
+                    ENDPOINT {_literal(urlsplit(uri).netloc)});
+                ATTACH {_literal(view)} AS served (
+                    TYPE iceberg, ENDPOINT {_literal(uri)}, AUTHORIZATION_TYPE 'none')
+            """)
+            return f"served.{_identifier(namespace)}.{_identifier(request.table)}"
         case Rest():
             _configure_s3(connection)
             connection.execute(f"""

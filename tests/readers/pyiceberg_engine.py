@@ -11,7 +11,7 @@ from pyiceberg.expressions import AlwaysTrue
 
 import duckdb_sql
 from environment import setting
-from request import CATALOG_NAME, Catalog, Glue, Local, Request, Rest
+from request import CATALOG_NAME, Catalog, Glue, Local, Request, Rest, Served
 from values import Row, to_rows
 
 
@@ -35,6 +35,8 @@ def open_catalog(catalog: Catalog) -> IcebergCatalog:
         case Glue():
             properties = {"glue.endpoint": setting("AWS_ENDPOINT_URL_GLUE"), **_s3_properties()}
             return GlueCatalog(CATALOG_NAME, client=None, **properties)
+        case Served():
+            return RestCatalog(CATALOG_NAME, **catalog.properties())
         case Rest(str(bucket)):
             uri = f"{setting('AWS_ENDPOINT_URL')}/iceberg"
             return RestCatalog(CATALOG_NAME, uri=uri, warehouse=bucket)

@@ -5,6 +5,7 @@ TABLE is one of:
     {"catalog": "local", "db": "/abs/catalog.db", "name": "ns.t"}
     {"catalog": "glue", "name": "ns.t"}
     {"catalog": "rest", "name": "ns.t"}
+    {"catalog": "served", "uri": "http://...", "token": null, "name": "merged.ns.t"}
     {"catalog": "s3tables", "bucket": "arn:...", "name": "ns.t"}    (PyIceberg only)
 
 The table is loaded afresh, and is called `t` in `sql`. Without `sql`, the reply holds every row.
@@ -35,7 +36,16 @@ class Rest:
     table_bucket: str | None = None
 
 
-Catalog = Local | Glue | Rest
+@dataclass(frozen=True)
+class Served:
+    uri: str
+    token: str | None
+
+    def properties(self) -> dict[str, str]:
+        return {"uri": self.uri} | ({"token": self.token} if self.token else {})
+
+
+Catalog = Local | Glue | Rest | Served
 
 
 @dataclass(frozen=True)
@@ -62,7 +72,9 @@ def _parse_catalog(table: dict[str, Any]) -> Catalog:
             return Glue()
         case "rest":
             return Rest()
+        case "served":
+            return Served(table["uri"], table.get("token"))
         case "s3tables":
             return Rest(table["bucket"])
         case other:
-            raise ValueError(f"unknown catalog {other!r}: expected local, glue, rest or s3tables")
+            raise ValueError(f"unknown catalog {other!r}")

@@ -16,7 +16,7 @@ from functools import cache
 from pyspark.sql import SparkSession
 
 from environment import setting
-from request import CATALOG_NAME, Catalog, Glue, Local, Request, Rest
+from request import CATALOG_NAME, Catalog, Glue, Local, Request, Rest, Served
 from values import Row, to_rows
 
 # Tests want a quick start, and benchmarks the best that Spark can do.
@@ -72,6 +72,8 @@ def _catalog_properties(catalog: Catalog) -> dict[str, str]:
                 "warehouse": f"s3://{setting('FRAZIL_TEST_BUCKET')}/glue",
                 **_s3_properties(),
             }
+        case Served():
+            return {"type": "rest", **catalog.properties()}
         case Rest():
             return {"type": "rest", "uri": setting("FRAZIL_TEST_REST"), **_s3_properties()}
 

@@ -44,10 +44,14 @@ impl Topic {
         Self { name: name.into(), partitions }
     }
 
-    pub async fn recreate(self) -> Self {
+    pub async fn delete(&self) {
         admin().delete_topics(&[&self.name], &AdminOptions::new()).await.unwrap()[0]
             .as_ref()
             .unwrap();
+    }
+
+    pub async fn recreate(self) -> Self {
+        self.delete().await;
         Self::create(&self.name, self.partitions).await
     }
 

@@ -14,6 +14,7 @@ pub mod process;
 pub mod project;
 pub mod proxy;
 pub mod records;
+pub mod served;
 pub mod simulation;
 
 use std::path::PathBuf;

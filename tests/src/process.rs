@@ -14,6 +14,27 @@ pub fn cpu_time(process_id: u32) -> Duration {
     Duration::from_millis(10 * ticks.map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>())
 }
 
+/// Of all processes and cores.
+pub fn machine_cpu_time() -> Duration {
+    let stat = std::fs::read_to_string("/proc/stat").unwrap();
+    let ticks = Vec::from_iter(
+        stat.split_whitespace().skip(1).take(7).map(|ticks| ticks.parse::<u64>().unwrap()),
+    );
+    // Less those of idling and of waiting for a disk.
+    Duration::from_millis(10 * (ticks.iter().sum::<u64>() - ticks[3] - ticks[4]))
+}
+
+/// The process itself comes first.
+pub fn descendants(process_id: u32) -> Vec<u32> {
+    let threads =
+        std::fs::read_dir(format!("/proc/{process_id}/task")).into_iter().flatten().flatten();
+    let children = String::from_iter(
+        threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("children")).ok()),
+    );
+    let others = children.split_whitespace().flat_map(|child| descendants(child.parse().unwrap()));
+    [process_id].into_iter().chain(others).collect()
+}
+
 /// In megabytes. `None` once the process has ended.
 pub fn peak_memory(process_id: u32) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{process_id}/status")).ok()?;

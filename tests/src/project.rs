@@ -47,19 +47,25 @@ impl Project {
         Self::new(Setup::Local, settings).await
     }
 
-    /// `settings` are further lines of the `[[pipeline]]`.
+    /// `settings` are further lines of the `[[pipeline]]`, in which `{ns}` is the namespace.
     pub async fn new(setup: Setup, settings: &str) -> Self {
         let (folder, name) = (TempDir::new().unwrap(), unique_name());
         if setup != Setup::Local {
             create_ledger_table(&name).await;
         }
-        let pipeline = configure(folder.path(), setup, &name, settings).await;
+        let pipeline = configure(folder.path(), setup, &name, &name, settings).await;
         Self { folder, setup, table: format!("{name}.t"), name, pipeline }
     }
 
     /// As a new process would start after the file was edited.
     pub async fn reconfigure(&mut self, settings: &str) {
-        self.pipeline = configure(self.folder.path(), self.setup, &self.name, settings).await;
+        self.read_topic(&self.name.clone(), settings).await;
+    }
+
+    /// The same, for a topic that other projects may read too.
+    pub async fn read_topic(&mut self, topic: &str, settings: &str) {
+        self.pipeline =
+            configure(self.folder.path(), self.setup, &self.name, topic, settings).await;
     }
 
     /// Another process on the same table, whose catalog or storage may be wrapped.
@@ -94,7 +100,7 @@ impl Project {
 
     /// Other services, for the programs only: `pipeline` stays as it was.
     pub fn write_config(&self, services: &str, settings: &str) {
-        self.write("frazil.toml", config_text(services, &self.name, settings));
+        self.write("frazil.toml", config_text(services, &self.name, &self.name, settings));
     }
 
     /// Through a Lambda event, as the function gets it.
@@ -154,7 +160,11 @@ impl Project {
 
     /// The `frazil` command, run in the project's folder.
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(program("frazil"));
+        self.command_of(&program("frazil"), arguments)
+    }
+
+    pub fn command_of(&self, program: &Path, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command
             .args(arguments)
             .current_dir(&self.folder)
@@ -176,6 +186,21 @@ impl Project {
 
     pub async fn status(&self) -> Value {
         serde_json::from_str::<Value>(&self.frazil(&["status", "--json"]).await).unwrap()["pipelines"][0].take()
+    }
+
+    /// The rows that `frazil sql` gives. `{ns}` stands for the project's namespace.
+    pub async fn sql(&self, query: &str) -> Value {
+        serde_json::from_str(
+            &self.frazil(&["sql", "--format", "json", &query.replace("{ns}", &self.name)]).await,
+        )
+        .unwrap()
+    }
+
+    /// Another table of the project's namespace is `t` in the query.
+    pub fn query_table(&self, engine: Engine, table: &str, sql: &str) -> Value {
+        engine
+            .ask(&json!({"table": self.address(&format!("{}.{table}", self.name)), "sql": sql}))
+            .into()
     }
 
     /// How `read.py` finds a table of this project.
@@ -231,11 +256,18 @@ pub fn succeeded(output: Output) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn config_text(services: &str, name: &str, settings: &str) -> String {
-    format!("{services}\n[[pipeline]]\ntopic = '{name}'\ntable = '{name}.t'\n{settings}\n")
+fn config_text(services: &str, name: &str, topic: &str, settings: &str) -> String {
+    let settings = settings.replace("{ns}", name);
+    format!("{services}\n[[pipeline]]\ntopic = '{topic}'\ntable = '{name}.t'\n{settings}\n")
 }
 
-async fn configure(folder: &Path, setup: Setup, name: &str, settings: &str) -> Arc<Pipeline> {
+async fn configure(
+    folder: &Path,
+    setup: Setup,
+    name: &str,
+    topic: &str,
+    settings: &str,
+) -> Arc<Pipeline> {
     let ledger = format!("[ledger]\ndynamodb_table = '{name}'");
     let services = match setup {
         Setup::Local => String::new(),
@@ -249,7 +281,8 @@ async fn configure(folder: &Path, setup: Setup, name: &str, settings: &str) -> A
     };
     let kafka = format!("[kafka]\nbootstrap_servers = '{}'", service("FRAZIL_TEST_KAFKA"));
     let path = folder.join("frazil.toml");
-    std::fs::write(&path, config_text(&format!("{services}\n{kafka}"), name, settings)).unwrap();
+    std::fs::write(&path, config_text(&format!("{services}\n{kafka}"), name, topic, settings))
+        .unwrap();
     let config = Config::load(&path).unwrap_or_else(|error| panic!("{error}"));
     let services = frazil_pipeline::Services::with_planner(Some(frazil_sql::derive::plan));
     Deployment::connect_with(&config, services).await.unwrap().pipelines.remove(0)

@@ -55,16 +55,26 @@ pub fn full_events<'a>(
     topic: &'a str,
     lines: &'a [String],
 ) -> impl Iterator<Item = (Vec<u8>, usize)> + 'a {
+    filled_events(usize::MAX, move |numbers| dealt(topic, lines, 6, numbers))
+}
+
+/// The same for so many records, of which `batch` makes any range.
+pub fn filled_events(
+    records: usize,
+    batch: impl Fn(Range<usize>) -> Batch,
+) -> impl Iterator<Item = (Vec<u8>, usize)> {
     let (mut first, mut count) = (0, 10_000);
-    std::iter::repeat_with(move || {
-        loop {
-            let event = event::encode(&dealt(topic, lines, 6, first..first + count));
+    std::iter::from_fn(move || {
+        while first < records {
+            count = count.min(records - first);
+            let event = event::encode(&batch(first..first + count));
             if event.len() <= LAMBDA_PAYLOAD_BYTES {
                 first += count;
-                return (event, count);
+                return Some((event, count));
             }
             count = (count * LAMBDA_PAYLOAD_BYTES / event.len()).min(count - 1);
         }
+        None
     })
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::stops::{assert_stopped, with_rows};
 
-fn roll_back_to(project: &Project, snapshot_id: i64) {
+pub fn roll_back_to(project: &Project, snapshot_id: i64) {
     project.spark(&format!(
         "CALL {{catalog}}.system.rollback_to_snapshot('{{name}}', {snapshot_id}L)"
     ));

@@ -10,7 +10,8 @@ use axum::extract::{Path, Query, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::routing::get;
 use axum::{Json, Router};
-use frazil_pipeline::view::Set;
+use frazil_pipeline::view::{DRAFTS, Set};
+use frazil_table::Table;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -28,6 +29,8 @@ const ENDPOINTS: [&str; 6] = [
 ];
 /// Between the levels of a namespace.
 const SEPARATOR: char = '\u{1f}';
+
+const BACKDATING_MS: i64 = 86_400_000;
 
 type Reply = Result<Json<Value>, Failure>;
 type Shared = State<Arc<Server>>;
@@ -173,11 +176,35 @@ async fn load(State(server): Shared, Path(address): Path<Address>, headers: Head
         "s3.region": "us-east-1",
         "client.region": "us-east-1",
     });
-    let credentials = json!([{"prefix": "s3", "config": config}]);
+    // DuckDB uses a lone entry, or `config`, only under the table's location.
+    let credentials = [DRAFTS, table.metadata.location()]
+        .map(|prefix| json!({"prefix": prefix, "config": config}));
     Ok(Json(json!({
         "metadata-location": table.metadata_location,
-        "metadata": &*table.metadata,
+        "metadata": without_history(&table),
         "config": config,
         "storage-credentials": credentials,
     })))
+}
+
+/// Only the current snapshot's files are served. It is dated back, since DuckDB reads a table as it
+/// was when its transaction began, which is before the view was made.
+fn without_history(table: &Table) -> Value {
+    let (mut metadata, current) = (json!(&*table.metadata), table.metadata.current_snapshot_id());
+    let time =
+        table.metadata.last_updated_ms().min(chrono::Utc::now().timestamp_millis() - BACKDATING_MS);
+    let mut snapshots = metadata["snapshots"].as_array().into_iter().flatten();
+    let mut snapshot =
+        snapshots.find(|snapshot| snapshot["snapshot-id"].as_i64() == current).cloned();
+    snapshot.iter_mut().for_each(|snapshot| snapshot["timestamp-ms"] = json!(time));
+    metadata["snapshots"] = snapshot.into_iter().collect();
+    metadata["snapshot-log"] =
+        current.iter().map(|id| json!({"snapshot-id": id, "timestamp-ms": time})).collect();
+    metadata["refs"] =
+        current.iter().map(|id| ("main", json!({"snapshot-id": id, "type": "branch"}))).collect();
+    metadata["last-updated-ms"] = json!(time);
+    ["metadata-log", "statistics", "partition-statistics"]
+        .into_iter()
+        .for_each(|key| metadata[key] = json!([]));
+    metadata
 }

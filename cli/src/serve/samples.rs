@@ -24,7 +24,7 @@ pub struct Sample {
     throughput: Option<f64>,
     /// Offsets that Kafka has beyond those. `None` without Kafka.
     lag: Option<i64>,
-    /// While anything is uncommitted, the age in seconds of the table's newest record.
+    /// In seconds, how long the oldest uncommitted record may have waited.
     freshness: Option<f64>,
     #[serde(skip)]
     taken: u64,
@@ -37,6 +37,9 @@ pub struct History {
     error: Option<String>,
     /// Why ingest fails.
     stopped: Option<String>,
+    /// When the table was last seen to have all of its topic.
+    #[serde(skip)]
+    current_at: Option<i64>,
 }
 
 /// By the pipeline's name and topic.
@@ -84,6 +87,7 @@ impl History {
         let taken =
             pulse.taken.partitions.values().map(|progress| progress.spans.count()).sum::<u64>();
         let is_current = pulse.committed >= taken && lag.unwrap_or(0) == 0;
+        self.current_at = is_current.then_some(time).or(self.current_at);
         self.samples.push_back(Sample {
             time,
             throughput: self
@@ -91,7 +95,11 @@ impl History {
                 .back()
                 .map(|last| taken.saturating_sub(last.taken) as f64 / seconds_since(last.time)),
             lag,
-            freshness: if is_current { Some(0.0) } else { pulse.newest_record.map(seconds_since) },
+            freshness: if is_current {
+                Some(0.0)
+            } else {
+                pulse.newest_record.max(self.current_at).map(seconds_since)
+            },
             taken,
         });
         self.samples.drain(..self.samples.len().saturating_sub(KEPT));

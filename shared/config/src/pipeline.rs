@@ -79,6 +79,11 @@ impl Pipeline {
         self.upsert.is_some() || self.is_debezium()
     }
 
+    /// Whether this is one of its derived tables, or has the dead letters of one.
+    pub fn derives(&self, table: &str) -> bool {
+        self.derived.iter().flat_map(Derive::tables).any(|own| own == table)
+    }
+
     /// The `key` of an upsert.
     pub fn named_key(&self) -> Option<&[String]> {
         self.upsert.as_ref()?.key.as_deref()

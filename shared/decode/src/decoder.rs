@@ -388,7 +388,7 @@ impl<'l> Decoder<'l> {
     /// What the table should change. Change it, and decode again until there is nothing.
     pub fn infer(&self) -> Inferred {
         let layout = self.layout;
-        if layout.awaited.is_empty()
+        if !layout.notes_names
             && self.plans.is_empty()
             && self.singles.is_empty()
             && self.structs.iter().all(|(_, shape)| shape.is_empty())

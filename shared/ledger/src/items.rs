@@ -104,11 +104,8 @@ impl WriteResult {
     }
 
     pub fn files(&self) -> impl Iterator<Item = &PendingFile> {
-        self.row_files().chain(&self.dead_letters)
-    }
-
-    pub fn row_files(&self) -> impl Iterator<Item = &PendingFile> {
-        self.rows.iter().chain(self.routed.iter().flat_map(|routed| &routed.files))
+        let routed = self.routed.iter().flat_map(|routed| &routed.files);
+        self.rows.iter().chain(routed).chain(&self.dead_letters)
     }
 }
 

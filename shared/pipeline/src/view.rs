@@ -20,7 +20,7 @@ use crate::deadline::{require_committed, retrying};
 use crate::{Error, Pipeline, Remedy, Result};
 
 /// No bucket of this name is ever asked: only a spool has its files.
-const DRAFT_BUCKET: &str = "frazil-views";
+pub const DRAFTS: &str = "s3://frazil-views/";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Set {
@@ -95,7 +95,7 @@ impl Draft {
         }
 
         let spool = Arc::new(Spool::over(lake.storage.clone()));
-        let folder = format!("s3://{DRAFT_BUCKET}/{}", lake.host.uuid());
+        let folder = format!("{DRAFTS}{}", lake.host.uuid());
         let catalog = Arc::new(DraftCatalog::over(lake, spool.clone(), folder));
         catalog.start_from(&first.config.table, main.as_ref()).await?;
         if !is_main {

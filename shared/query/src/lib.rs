@@ -7,7 +7,7 @@ mod relations;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use datafusion::arrow::array::{RecordBatch, StringArray};
+use datafusion::arrow::array::{AsArray, RecordBatch, StringArray};
 use datafusion::arrow::datatypes::{Field, Schema, SchemaRef};
 use datafusion::catalog::{
     CatalogProvider, MemoryCatalogProvider, MemorySchemaProvider, TableProvider,
@@ -18,7 +18,7 @@ use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement as Planned;
 use frazil_sql::{Names, Text, explain};
 use frazil_table::{Lake, Table};
-use futures::stream::{self, BoxStream, StreamExt};
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use sqlparser::ast::Statement;
 
 use self::provider::Provider;
@@ -90,6 +90,15 @@ impl Query {
         let mut statement = self.text.respelled(&names)?;
         relations::qualify(&mut statement);
         let rows = execute(&session, statement).await.map_err(explain)?;
+
+        if let Statement::Explain { .. } = self.statement {
+            let plans: Vec<RecordBatch> = rows.try_collect().await.map_err(explain)?;
+            let plans = plans.iter().flat_map(|plans| plans.column(1).as_string::<i32>()).flatten();
+            return Ok(Answer::of_texts(vec![(
+                "plan",
+                plans.flat_map(str::lines).map(String::from).collect(),
+            )]));
+        }
 
         let spelled = |field: &Arc<Field>| {
             let name = self.text.output_name(&names, field.name()).unwrap_or(field.name());

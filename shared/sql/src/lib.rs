@@ -5,8 +5,8 @@ pub mod derive;
 mod names;
 mod text;
 
-use datafusion_common::DataFusionError;
 use datafusion_common::config::ConfigOptions;
+use datafusion_common::{Column, DataFusionError, SchemaError};
 
 pub use self::names::{Names, in_lower_case};
 pub use self::text::Text;
@@ -20,5 +20,20 @@ pub fn options() -> ConfigOptions {
 
 /// Without the names of the steps that DataFusion was at.
 pub fn explain(error: DataFusionError) -> String {
-    error.find_root().message().trim().into()
+    match missing_column(&error) {
+        Some((column, others)) => {
+            let nearest =
+                frazil_config::nearest(&column.name, others.iter().map(|other| &*other.name));
+            let hint = nearest.map(|name| format!("; the nearest is `{name}`")).unwrap_or_default();
+            format!("there is no column `{}`{hint}", column.flat_name())
+        }
+        None => error.find_root().message().trim().into(),
+    }
+}
+
+/// With those that there are.
+fn missing_column(error: &DataFusionError) -> Option<(&Column, &[Column])> {
+    let DataFusionError::SchemaError(error, _) = error.find_root() else { return None };
+    let SchemaError::FieldNotFound { field, valid_fields } = &**error else { return None };
+    Some((field, valid_fields))
 }

@@ -92,7 +92,13 @@ pub async fn pause(rng: &mut Rng) {
 impl Simulation {
     pub fn pipeline(&self, crashed: Option<Arc<Notify>>) -> Pipeline {
         let link = Link { world: self.world.clone(), crashed };
-        Pipeline::new(self.scenario.config.clone(), link.lake(self.scenario.rest), Arc::new(link))
+        let mut pipeline = Pipeline::new(
+            self.scenario.config.clone(),
+            link.lake(self.scenario.rest),
+            Arc::new(link),
+        );
+        pipeline.planner = Some(frazil_sql::derive::plan);
+        pipeline
     }
 
     pub fn history(&self) -> std::sync::MutexGuard<'_, History> {
@@ -208,6 +214,10 @@ impl Simulation {
             let work = async |pipeline: &Pipeline, _| match repair {
                 Repair::Redrive => pipeline.redrive(&REDRIVE).await.map(drop),
                 Repair::Reapply => self.reapply(pipeline).await,
+                Repair::Fill if pipeline.load_table().await?.is_none() => Ok(()),
+                Repair::Fill => {
+                    pipeline.fill_derived(&pipeline.config.derived[0], false).await.map(drop)
+                }
                 Repair::Retype(to) => {
                     let loaded = pipeline.lake.catalog.load(table).await?;
                     if loaded.is_none_or(|table| table.schema().field_by_name("p").is_none()) {

@@ -9,6 +9,9 @@ use super::world::{Faults, START_MS};
 
 pub const TOPIC: &str = "t";
 pub const TABLE: &str = "n.t";
+/// It leaves out a third of the records, and fails on a fifth of the others.
+const DERIVE: &str =
+    "derive = { table = 'n.d', sql = 'SELECT 10 / (id % 5) AS x FROM source WHERE id % 3 > 0' }";
 pub const DAY_MS: i64 = 86_400_000;
 
 #[derive(Debug, Clone)]
@@ -42,6 +45,7 @@ pub enum Repair {
     Retype(&'static str),
     Redrive,
     Reapply,
+    Fill,
 }
 
 pub struct Scenario {
@@ -108,7 +112,14 @@ impl Scenario {
                 ["format = 'debezium'", "format = 'debezium'\npartition_by = 'k'"][rng.usize(..2)],
             );
         } else {
-            settings.extend((rng.u8(..3) == 0).then_some(route));
+            match rng.u8(..4) {
+                0 => settings.push(route),
+                1 => {
+                    settings.push(DERIVE);
+                    repairs.extend((!rolls_back).then_some(Repair::Fill));
+                }
+                _ => {}
+            }
             repairs.push(Repair::Retype("double"));
         }
         // A rollback into the middle of either of these is more than a rewind can mend.

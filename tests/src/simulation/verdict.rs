@@ -91,6 +91,7 @@ impl Simulation {
                 self.count_records(pipeline, &table, &mut found).await;
             }
         }
+        self.check_derived(pipeline).await;
         let oldest_kept = self
             .scenario
             .config
@@ -114,6 +115,28 @@ impl Simulation {
             }
         }
         assert!(found.is_empty(), "rows that no record gave: {found:?}");
+    }
+
+    /// The main table may since have lost rows, by deletes and retention, that these still have.
+    async fn check_derived(&self, pipeline: &Pipeline) {
+        let Some(derive) = pipeline.config.derived.first() else { return };
+        let mut found = [BTreeMap::new(), BTreeMap::new(), BTreeMap::new()];
+        for (name, found) in [TABLE.into()].into_iter().chain(derive.tables()).zip(&mut found) {
+            if let Some(table) = pipeline.lake.catalog.load(&name).await.unwrap() {
+                self.check_files_exist(pipeline, &table).await;
+                self.count_records(pipeline, &table, found).await;
+            }
+        }
+        let [main, rows, dead_letters] = found;
+        for id in main.keys().chain(rows.keys()).chain(dead_letters.keys()) {
+            let expected =
+                [id % 5 > 0, id % 5 == 0].map(|is_there| (is_there && id % 3 > 0).then_some(&1));
+            assert_eq!(
+                [rows.get(id), dead_letters.get(id)],
+                expected,
+                "record {id} in the derived table and its dead letters"
+            );
+        }
     }
 
     async fn check_files_exist(&self, pipeline: &Pipeline, table: &Table) {

@@ -77,7 +77,7 @@ export function card(pipeline) {
       { class: "plots" },
       plot(withAverageThroughput(samples), "throughput", "Throughput", "Records taken each second, averaged over 30 s", (rate) => `${count(rate)}/s`),
       plot(samples, "lag", "Lag", "Records in Kafka that have not been taken", (lag) => counted(lag, "record")),
-      plot(samples, "freshness", "Freshness", "While any record is uncommitted, the age of the table's newest", duration),
+      plot(samples, "freshness", "Freshness", "How long the oldest uncommitted record may have waited", duration),
     ),
   );
 }

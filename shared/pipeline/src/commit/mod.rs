@@ -261,7 +261,9 @@ impl Committer<'_> {
     }
 
     fn count(&mut self, selection: &Selection, prepared: &Prepared) {
-        let routed = || prepared.owed.iter().flat_map(|(owed, _)| owed.arrivals());
+        let debts = prepared.owed.iter().flat_map(|(owed, _)| &owed.tables);
+        let debts = debts.filter(|debt| !self.pipeline.config.derives(&debt.table));
+        let routed = || debts.clone().flat_map(|debt| &debt.arrivals);
         self.vitals.report += CommitReport {
             snapshots: 1,
             results: selection.taken.len() as u64,

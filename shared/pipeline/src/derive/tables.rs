@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use frazil_config::{Derive, nearest};
+use frazil_config::{Derive, is_near, nearest};
 use frazil_decode::Inferred;
 use frazil_table::Table;
 use frazil_table::catalog::{Change, NewTable};
@@ -38,9 +38,11 @@ impl Pipeline {
             return Ok(());
         };
         let columns = derivation.source.fields().iter().map(|field| field.name());
-        let hint = nearest(name, columns.chain(seen).map(String::as_str)).unwrap_or_default();
+        let hint = nearest(name, columns.chain(seen).map(String::as_str))
+            .filter(|hint| is_near(name, hint) || name.len() < 5);
+        let hint = hint.map(|hint| format!(" (the nearest is `{hint}`)")).unwrap_or_default();
         Err(Error::configure(format!(
-            "its `sql` reads `{name}`, which no record has had (the nearest is `{hint}`); correct it, or declare the column in `columns`"
+            "its `sql` reads `{name}`, which no record has had{hint}; correct it, or declare the column in `columns`"
         )))
     }
 

@@ -109,7 +109,7 @@ impl Pipeline {
         }
         let retyped =
             schema::with_replaced(schema, &[(old.id, replacement(table, old, declared))])?;
-        let is_derived = self.config.derived.iter().any(|derive| derive.table == table.name);
+        let is_derived = self.config.derives(&table.name);
         let agrees = evolve::missing_fields(
             &retyped,
             if is_derived { &[] } else { &self.config.columns.fields },

@@ -153,7 +153,7 @@ impl Pipeline {
             );
             status.derived.insert(derive.table.clone(), DerivedStatus { table, dead_letters });
         }
-        status.pending = PendingStatus::of(&pending);
+        status.pending = PendingStatus::of(&pending, config);
         Ok(status)
     }
 
@@ -278,10 +278,18 @@ impl Status {
 }
 
 impl PendingStatus {
-    fn of(results: &[WriteResult]) -> Self {
+    fn of(results: &[WriteResult], config: &frazil_config::Pipeline) -> Self {
+        let routed = results.iter().flat_map(|result| &result.routed);
+        let routed =
+            routed.filter(|routed| !config.derives(&routed.table)).flat_map(|routed| &routed.files);
         Self {
             results: results.len(),
-            rows: results.iter().flat_map(WriteResult::row_files).map(|file| file.rows).sum(),
+            rows: results
+                .iter()
+                .flat_map(|result| &result.rows)
+                .chain(routed)
+                .map(|file| file.rows)
+                .sum(),
             dead_letters: results
                 .iter()
                 .flat_map(|result| &result.dead_letters)

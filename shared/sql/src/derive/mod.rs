@@ -8,13 +8,12 @@ use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
-use datafusion_common::{DataFusionError, SchemaError};
 use frazil_config::Config;
 use frazil_pipeline::derive::{Outline, Projection};
 
 use self::steps::Steps;
 pub use self::steps::path_of;
-use crate::{Names, Text, explain, in_lower_case};
+use crate::{Names, Text, explain, in_lower_case, missing_column};
 
 /// Finds what can be found before the source's columns are known.
 pub fn check(config: &Config) -> Result<(), String> {
@@ -45,7 +44,8 @@ pub fn plan(sql: &str, source: &Schema) -> Result<Box<dyn Projection>, String> {
             Ok(plan) => break (plan, input),
             Err(error) => error,
         };
-        match missing_column(&error).filter(|name| input.field_with_name(name).is_err()) {
+        let missing = missing_column(&error).map(|(column, _)| column.name.clone());
+        match missing.filter(|name| input.field_with_name(name).is_err()) {
             Some(name) => {
                 fields.push(Field::new(&name, DataType::Null, true).into());
                 absent.push(name);
@@ -53,20 +53,29 @@ pub fn plan(sql: &str, source: &Schema) -> Result<Box<dyn Projection>, String> {
             None => return Err(explain(error)),
         }
     };
-    let named = |field: &Arc<Field>| match text.output_name(&names, field.name()) {
-        Some(name) => Ok(Field::new(name, field.data_type().clone(), true)),
-        None => Err(format!("give `{}` a name with AS", field.name())),
-    };
-    let columns = plan.schema().fields().iter().map(named).collect::<Result<_, _>>()?;
+    let mut columns = Vec::<Field>::new();
+    for field in plan.schema().fields() {
+        // DataFusion calls a member `source.user[id]`.
+        let member = || {
+            field
+                .name()
+                .strip_suffix(']')?
+                .rsplit_once('[')
+                .filter(|(of, _)| !of.contains(' '))
+                .map(|(_, member)| member)
+        };
+        let name = text.output_name(&names, field.name()).or_else(member);
+        let is_new = |name: &&str| {
+            columns.iter().all(|other| other.name().to_lowercase() != name.to_lowercase())
+        };
+        let name = name
+            .filter(is_new)
+            .ok_or(format!("give `{}` a name of its own with AS", field.name()))?;
+        columns.push(Field::new(name, field.data_type().clone(), true));
+    }
     let steps = Steps::of(&plan).map_err(explain)?;
     let outline = Outline { columns, reads: steps::paths_read(&plan), absent };
     Ok(Box::new(Planned { outline, input, steps }))
-}
-
-fn missing_column(error: &DataFusionError) -> Option<String> {
-    let DataFusionError::SchemaError(error, _) = error.find_root() else { return None };
-    let SchemaError::FieldNotFound { field, .. } = &**error else { return None };
-    Some(field.name.clone())
 }
 
 impl Projection for Planned {
@@ -81,7 +90,10 @@ impl Projection for Planned {
         let rows = RecordBatch::try_new_with_options(self.input.clone(), columns, &options)
             .map_err(|error| error.to_string())?;
         // One odd value must not hold up its partition, even by a fault in a function.
-        let run = std::panic::AssertUnwindSafe(|| self.steps.run(rows).map_err(explain));
-        std::panic::catch_unwind(run).unwrap_or(Err("a function has failed on it".into()))
+        let mut at = None;
+        let run = std::panic::AssertUnwindSafe(|| self.steps.run(rows, &mut at).map_err(explain));
+        let outcome =
+            std::panic::catch_unwind(run).unwrap_or(Err("a function has failed on it".into()));
+        outcome.map_err(|why| at.map_or(why.clone(), |column| format!("in `{column}`: {why}")))
     }
 }

@@ -18,7 +18,8 @@ use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
 enum Step {
     Choose(Vec<usize>),
     Filter(Arc<dyn PhysicalExpr>),
-    Compute(Vec<Arc<dyn PhysicalExpr>>),
+    /// Each with its name.
+    Compute(Vec<(String, Arc<dyn PhysicalExpr>)>),
 }
 
 pub(super) struct Steps(Vec<Step>);
@@ -39,7 +40,9 @@ impl Steps {
             }
             LogicalPlan::Projection(projection) => {
                 let columns =
-                    projection.expr.iter().map(|expr| compile(expr, projection.input.schema()));
+                    projection.expr.iter().zip(projection.schema.fields()).map(|(expr, field)| {
+                        Ok((field.name().clone(), compile(expr, projection.input.schema())?))
+                    });
                 steps.push(Step::Compute(columns.collect::<Result<_>>()?));
             }
             LogicalPlan::SubqueryAlias(_) => {}
@@ -48,9 +51,15 @@ impl Steps {
         Ok(Self(steps))
     }
 
-    pub fn run(&self, mut rows: RecordBatch) -> Result<(RecordBatch, UInt32Array)> {
+    /// `at` is told which column is being computed, and so says which has failed.
+    pub fn run<'a>(
+        &'a self,
+        mut rows: RecordBatch,
+        at: &mut Option<&'a str>,
+    ) -> Result<(RecordBatch, UInt32Array)> {
         let mut origins = UInt32Array::from_iter_values(0..rows.num_rows() as u32);
         for step in &self.0 {
+            *at = None;
             let count = rows.num_rows();
             let evaluate = |expr: &Arc<dyn PhysicalExpr>| expr.evaluate(&rows)?.into_array(count);
             rows = match step {
@@ -62,7 +71,12 @@ impl Steps {
                     filter_record_batch(&rows, holds.as_boolean())?
                 }
                 Step::Compute(exprs) => {
-                    let columns: Vec<_> = exprs.iter().map(evaluate).collect::<Result<_>>()?;
+                    let mut columns = Vec::new();
+                    for (name, expr) in exprs {
+                        // The planner's own names mean nothing to the user.
+                        *at = Some(&**name).filter(|name| !name.starts_with("__common_expr"));
+                        columns.push(evaluate(expr)?);
+                    }
                     let fields = columns
                         .iter()
                         .map(|column| Field::new("", column.data_type().clone(), true));

@@ -1,0 +1,83 @@
+//! Frazil, Flink, Kafka Connect and Spark on the same broker, topic, object store and catalog.
+
+mod frazil;
+mod page;
+mod peers;
+mod run;
+mod tables;
+mod workloads;
+
+use std::collections::BTreeMap;
+
+use clap::Args;
+use frazil_tests::repository;
+use serde::{Deserialize, Serialize};
+
+use self::workloads::Workload;
+
+const RESULTS: &str = "bench/results.json";
+
+#[derive(Args)]
+pub struct Options {
+    /// Only these; the results of the others stay [default: all]
+    workloads: Vec<workloads::Name>,
+    /// Print Frazil's figures alone, and record nothing
+    #[arg(long)]
+    without_peers: bool,
+}
+
+/// What one writer did with one workload.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Outcome {
+    writer: String,
+    records: u64,
+    /// A peer's is from after its warm-up. Frazil's is for its whole processes.
+    records_per_cpu_second: f64,
+    /// The same with compaction, where that was run.
+    with_compaction: Option<f64>,
+    wall_seconds: f64,
+    peak_megabytes: f64,
+    first_row_seconds: f64,
+    files: usize,
+    /// Of the records' own columns.
+    bytes: u64,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct Comparison {
+    frazil: Vec<Outcome>,
+    peers: Vec<Outcome>,
+    /// By peer, why it could not run this.
+    absent: BTreeMap<String, String>,
+}
+
+type Results = BTreeMap<workloads::Name, Comparison>;
+
+pub async fn run(options: Options) {
+    let path = repository().join(RESULTS);
+    let mut results: Results =
+        std::fs::read(&path).map_or(Results::new(), |json| serde_json::from_slice(&json).unwrap());
+    let all = <workloads::Name as clap::ValueEnum>::value_variants();
+    for name in if options.workloads.is_empty() { all } else { &options.workloads } {
+        let workload = Workload::produce(*name).await;
+        let mut comparison = Comparison {
+            frazil: frazil::both_interfaces(&workload).await,
+            ..Comparison::default()
+        };
+        for peer in peers::ALL.into_iter().filter(|_| !options.without_peers) {
+            match peers::run(peer, &workload).await {
+                Ok(outcome) => comparison.peers.push(outcome),
+                Err(why) => _ = comparison.absent.insert(peer.title.into(), why),
+            }
+        }
+        workload.remove().await;
+        println!("{}", page::details(*name, &comparison));
+        if !options.without_peers {
+            results.insert(*name, comparison);
+            std::fs::write(&path, serde_json::to_string_pretty(&results).unwrap() + "\n").unwrap();
+            page::publish(&results);
+        }
+    }
+}
+
+pub use self::frazil::cores;

@@ -1,0 +1,155 @@
+//! `frazil sql`.
+
+use frazil_tests::assert_mentions;
+use frazil_tests::engines::Engine;
+use frazil_tests::project::Project;
+use serde_json::{Value, json};
+
+async fn with_odd_values() -> Project {
+    let project = Project::local("columns = { m = 'map<string, double>' }").await;
+    let values = [
+        r#"{"Id":9007199254740993,"Text":"a,\"b\"\n\u001b","geo":{"Lat":1.5},"m":{"k":2.5}}"#,
+        r#"{"Id":2,"Text":""}"#,
+    ];
+    project.deliver_values(0, values).await;
+    project.commit().await;
+    project
+}
+
+#[tokio::test]
+async fn rows_come_as_a_table_as_csv_and_as_json_with_names_in_any_case() {
+    let project = with_odd_values().await;
+    let query = format!(
+        r#"SELECT ID, "TEXT", GEO.lat AS North, m FROM {} ORDER BY id DESC;"#,
+        project.table.to_uppercase()
+    );
+    let table = "              Id  Text               North  m\n----------------  -----------------  -----  ---------\n\
+        9007199254740993  a,\"b\"\\u000a\\u001b    1.5  {\"k\":2.5}\n               2                      NULL  NULL\n(2 rows)\n";
+    assert_eq!(project.frazil(&["sql", &query]).await, table);
+    let csv = "Id,Text,North,m\n9007199254740993,\"a,\"\"b\"\"\n\u{1b}\",1.5,\"{\"\"k\"\":2.5}\"\n2,\"\",,\n";
+    assert_eq!(project.frazil(&["sql", "-f", "CSV", &query]).await, csv);
+    let rows = json!([
+        {"Id": 9_007_199_254_740_993_i64, "Text": "a,\"b\"\n\u{1b}", "North": 1.5, "m": {"k": 2.5}},
+        {"Id": 2, "Text": "", "North": null, "m": null},
+    ]);
+    assert_eq!(project.sql(&query).await, rows);
+    assert_eq!(project.sql("SELECT 0.0 / 0.0 AS x").await, json!([{"x": "NaN"}]));
+    assert_eq!(project.sql("SHOW TABLES").await, json!([{"table": project.table}]));
+    assert_eq!(project.sql("DESCRIBE t").await[1], json!({"column": "Id", "type": "long"}));
+    let joined = "WITH Small AS (SELECT id FROM t WHERE id < 5) SELECT count(*) AS n FROM small JOIN coldset.{ns}.t USING (ID)";
+    assert_eq!(project.sql(joined).await, json!([{"n": 1}]));
+}
+
+#[tokio::test]
+async fn a_wrong_query_says_what_is_wrong() {
+    let project = with_odd_values().await;
+    for (query, words) in [
+        ("SELECT txet FROM t", "the nearest is `text`"),
+        ("SELECT * FROM no.where", "there is no table"),
+        ("SELECT 1; SELECT 2", "one statement"),
+        ("DROP TABLE t", "only SELECT"),
+        ("SELECT 1 / (id - 2) FROM t", "Divide by zero"),
+        (&"(".repeat(5000), "nested too deeply"),
+    ] {
+        assert_mentions(project.frazil_fails(&["sql", query]).await, &[words]);
+    }
+}
+
+/// The bytes that a query reads.
+async fn bytes_read(project: &Project, condition: &str) -> f64 {
+    let query = format!("SELECT * FROM t WHERE {condition}");
+    let output = project.command(&["sql", "--stats", "-f", "csv", &query]).output().await.unwrap();
+    let stats = String::from_utf8(output.stderr).unwrap();
+    stats
+        .rsplit_once('(')
+        .and_then(|(_, share)| share.strip_suffix("%)\n")?.parse().ok())
+        .expect(&stats)
+}
+
+#[tokio::test]
+async fn files_are_left_unread_by_partition_statistics_and_bloom_filter() {
+    let project =
+        Project::local("partition_by = ['bucket(4, shop)']\nbloom_filter = ['code']").await;
+    let mut rng = fastrand::Rng::with_seed(1);
+    let codes = Vec::from_iter((0..40_000).map(|_| format!("{:032x}", rng.u128(..))));
+    for batch in 0..5 {
+        let value = |n: usize| json!({"n": n, "shop": n % 100, "code": codes[n]}).to_string();
+        project
+            .deliver_values(batch as i64 * 8000, (batch * 8000..batch * 8000 + 8000).map(value))
+            .await;
+    }
+    project.commit().await;
+    let lookup = format!("code = '{}'", codes[123]);
+    for (condition, most) in [("shop = 7", 45.0), ("n < 100", 30.0), (&lookup, 12.0)] {
+        let share = bytes_read(&project, condition).await;
+        assert!(share < most, "{condition} read {share}%");
+    }
+    assert_eq!(project.sql(&format!("SELECT n FROM t WHERE {lookup}")).await, json!([{"n": 123}]));
+}
+
+#[tokio::test]
+async fn random_conditions_choose_the_rows_that_a_full_scan_does() {
+    let columns = "columns = { i = 'int', d = 'decimal(5,1)', big = 'decimal(30,1)' }\nbloom_filter = ['i', 's', 'd', 'big', 'ts', 'o.x']";
+    let mut rng = fastrand::Rng::with_seed(7);
+    for partitions in ["['truncate(4, i)', 'day(ts)']", "['bucket(3, s)', 'o.x']", "[]"] {
+        let project = Project::local(&format!("partition_by = {partitions}\n{columns}")).await;
+        let literals = |n: i32| {
+            let time = format!("1969-12-{} {:02}:00:00", 30 + (n + 8) / 8 % 2, (n + 8) % 8 * 3);
+            [
+                ("i", json!(n)),
+                ("s", json!(format!("a long beginning of a text {n}"))),
+                ("d", json!(f64::from(n) / 2.0)),
+                ("big", json!(n)),
+                ("ts", json!(time)),
+                ("o.x", json!(n / 4)),
+            ]
+        };
+        for batch in 0..12 {
+            let value = |_| {
+                let mut row = Value::from_iter(
+                    literals(batch - 8 + rng.i32(0..4))
+                        .into_iter()
+                        .filter(|_| batch == 0 || rng.u8(..5) > 0),
+                );
+                row["o"] = row
+                    .as_object_mut()
+                    .unwrap()
+                    .remove("o.x")
+                    .map_or(Value::Null, |x| json!({"x": x}));
+                row.to_string()
+            };
+            project.deliver_values(i64::from(batch) * 3, Vec::from_iter((0..3).map(value))).await;
+        }
+        project.commit().await;
+        let mut test = || {
+            let choices = literals(rng.i32(-8..8));
+            let (column, value) = rng.choice(choices).unwrap();
+            let value = value.to_string().replace('"', "'");
+            match rng
+                .choice(["=", "=", "<", "<=", ">", ">=", "<>", "IS NULL", "IS NOT NULL", "IN"])
+                .unwrap()
+            {
+                "IN" => format!("{column} IN ({value}, {value}, {value}, NULL)"),
+                null if null.starts_with("IS") => format!("{column} {null}"),
+                operator => format!("{column} {operator} {value}"),
+            }
+        };
+        let select = |number: usize| {
+            let condition = [
+                test(),
+                format!("{} AND {}", test(), test()),
+                format!("{} OR NOT ({})", test(), test()),
+            ];
+            format!(
+                "SELECT {number} AS q, count(*) AS n, max(_kafka_offset) AS last FROM t WHERE {}",
+                condition[number % 3]
+            )
+        };
+        let selects = Vec::from_iter((0..60).map(select));
+        let query = selects.join(" UNION ALL ") + " ORDER BY q";
+        let (own, theirs) = (project.sql(&query).await, project.query(Engine::PyIceberg, &query));
+        selects.iter().enumerate().for_each(|(number, select)| {
+            assert_eq!(own[number], theirs[number], "{partitions}: {select}")
+        });
+    }
+}
