@@ -78,8 +78,11 @@ async fn unchanged_large_values_are_carried_forward_within_and_across_commits_an
 }
 
 /// The events of a change of key, of which the create lacks the large value.
-fn key_change(old: i64, new: i64) -> [Change; 2] {
-    let with = |name, id: i64, change| Change { header: Some((name, json!({"id": id}))), ..change };
+fn key_change(old: i64, new: i64, lsn: i64) -> [Change; 2] {
+    let with = |name, id: i64, mut change: Change| {
+        change.value["source"]["lsn"] = json!(lsn);
+        Change { header: Some((name, json!({"id": id}))), ..change }
+    };
     [
         with("__debezium.newkey", new, event("d", json!({"id": old}))),
         with("__debezium.oldkey", old, event("c", json!({"id": new, "n": 0, "doc": UNAVAILABLE}))),
@@ -93,7 +96,7 @@ fn document(op: &str, id: i64, n: i64, doc: &str) -> Change {
 #[tokio::test]
 async fn a_large_value_follows_its_row_through_two_keys_although_its_partition_lags() {
     let mut feed = mirror("").await;
-    let ([leaves_1, enters_2], [leaves_2, enters_3]) = (key_change(1, 2), key_change(2, 3));
+    let ([leaves_1, enters_2], [leaves_2, enters_3]) = (key_change(1, 2, 1), key_change(2, 3, 2));
     feed.land([document("c", 1, 0, "first").at(1, 10)]).await;
     feed.land([enters_2.at(2, 30), document("u", 2, 1, UNAVAILABLE).at(2, 40)]).await;
     feed.land([leaves_2.at(2, 50), enters_3.at(0, 50)]).await;
@@ -109,7 +112,7 @@ async fn a_large_value_follows_its_row_through_two_keys_although_its_partition_l
 #[tokio::test]
 async fn a_large_value_waits_for_its_new_key_through_compaction_and_reuse_of_the_old() {
     let mut feed = mirror("").await;
-    let [leaves, enters] = key_change(1, 2);
+    let [leaves, enters] = key_change(1, 2, 1);
     feed.land([document("c", 1, 0, "big").at(1, 10), document("c", 5, 0, "x").at(1, 10)]).await;
     feed.land([leaves.at(1, 20), tombstone(1).at(1, 20)]).await;
     feed.project.frazil(&["compact"]).await;
@@ -124,13 +127,14 @@ async fn random_changes_of_key_end_as_in_the_source_whichever_partitions_lag() {
         let mut rng = fastrand::Rng::with_seed(seed);
         let (mut source, mut partitions) =
             (BTreeMap::<i64, [String; 2]>::new(), vec![VecDeque::new(); 3]);
+        let (mut log, mut sent) = (Vec::<Change>::new(), 0);
         for time in 0..40 {
             let (id, other, doc) = (rng.i64(0..6), rng.i64(0..6), format!("doc {time}"));
             let changes = match (source.remove(&id), rng.u8(..6)) {
                 (Some(_), 0) => vec![event("d", json!({"id": id})), tombstone(id)],
                 (Some([_, doc]), 1..4) if other != id && !source.contains_key(&other) => {
                     source.insert(other, ["0".into(), doc]);
-                    key_change(id, other).into()
+                    key_change(id, other, time).into()
                 }
                 (Some([_, doc]), 4) => {
                     source.insert(id, [time.to_string(), doc]);
@@ -141,10 +145,15 @@ async fn random_changes_of_key_end_as_in_the_source_whichever_partitions_lag() {
                     vec![document("u", id, time, &doc)]
                 }
             };
-            for change in changes {
+            log.extend(changes);
+            // As after a restart of the connector.
+            let start = if rng.u8(..8) == 0 { sent - rng.usize(..=sent.min(6)) } else { sent };
+            for change in &log[start..] {
                 let partition = change.key["id"].as_i64().unwrap() % 3;
-                partitions[partition as usize].push_back(change.at(partition as i32, time));
+                partitions[partition as usize]
+                    .push_back(change.clone().at(partition as i32, time / 3));
             }
+            sent = log.len();
         }
         let mut feed = mirror("").await;
         while let Some(changes) =
@@ -162,6 +171,21 @@ async fn random_changes_of_key_end_as_in_the_source_whichever_partitions_lag() {
             "seed {seed}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_change_of_key_that_is_sent_again_keeps_its_values_and_takes_no_others() {
+    let (mut feed, [leaves, enters]) = (mirror("").await, key_change(1, 2, 1));
+    feed.land([document("c", 1, 0, "old")]).await;
+    feed.land([document("u", 1, 0, "new"), leaves.clone()]).await;
+    feed.project.compact().await;
+    for time in [200_000, 400_000] {
+        feed.land([leaves.clone().at(0, time), enters.clone().at(0, time)]).await;
+    }
+    let [leaves, enters] = key_change(1, 3, 2);
+    feed.land([document("c", 1, 0, "another").at(0, 400_001), leaves.at(0, 400_001)]).await;
+    feed.land([enters.at(0, 400_001)]).await;
+    feed.assert_rows("id, doc", json!([[2, "new"], [3, "another"]]));
 }
 
 #[tokio::test]

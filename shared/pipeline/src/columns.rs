@@ -39,9 +39,17 @@ fn field(name: &str, of: impl Into<Type>) -> NestedFieldRef {
     NestedField::optional(0, name, of.into()).into()
 }
 
-/// What each row of an upsert's pending file does.
-pub(crate) fn change_field() -> NestedField {
-    NestedField::optional(FIRST_HIDDEN_ID + 3, CHANGE, PrimitiveType::Int.into())
+/// In an upsert's files only: what each row does, where in the source's log a change of key was,
+/// and what the committer has noted.
+pub(crate) fn change_fields() -> [NestedField; 3] {
+    let hidden = |number, name, of: PrimitiveType| {
+        NestedField::optional(FIRST_HIDDEN_ID + number, name, of.into())
+    };
+    [
+        hidden(3, CHANGE, PrimitiveType::Int),
+        hidden(4, "_kafka_move", PrimitiveType::Long),
+        hidden(5, "_kafka_note", PrimitiveType::String),
+    ]
 }
 
 pub(crate) fn topic_field() -> NestedFieldRef {

@@ -64,7 +64,7 @@ impl Keys {
         rows: &RecordBatch,
         wanted: impl Fn(usize) -> bool,
     ) -> Result<Vec<Option<u32>>> {
-        let rows = conform_loosely(rows, &self.format)?;
+        let rows = self.columns(rows)?;
         let readers = rows.columns().iter().map(|column| ScalarRef::reader(column)).collect_vec();
         let (keys, hashes) =
             (self.converter.convert_columns(rows.columns())?, hashes(rows.columns()));
@@ -83,6 +83,17 @@ impl Keys {
             number.or_else(|| self.numbers.get(key.data()).copied())
         };
         Ok(numbers.into_iter().zip(keys.iter()).map(look_up).collect())
+    }
+
+    /// Those that the keys are in.
+    pub fn columns(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        conform_loosely(rows, &self.format)
+    }
+
+    /// One row's key, in bytes that stay the same when a column is widened.
+    pub fn spell(columns: &RecordBatch, row: usize) -> Vec<u8> {
+        let values = columns.columns().iter().map(|column| ScalarRef::reader(column)(row));
+        serde_json::to_vec(&values.collect_vec()).expect("plain data")
     }
 
     fn place(&self, hash: u64) -> (usize, u64) {

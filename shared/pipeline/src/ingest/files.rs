@@ -16,6 +16,7 @@ use super::sink::Sink;
 use super::{Ingested, Input, Rows, Target};
 use crate::batch::{Record, Source};
 use crate::retype::Retypes;
+use crate::upsert::Kind;
 use crate::{Pipeline, Result, columns};
 
 /// Rows that spread over more partitions go into one staged file, for the committer to regroup.
@@ -55,7 +56,7 @@ pub(super) struct Portion<'a> {
     /// The one behind each row.
     records: Vec<(i32, &'a Record)>,
     /// For an upsert.
-    kinds: Option<Int32Array>,
+    kinds: Option<Vec<(Kind, Option<i64>)>>,
     fractions: Vec<i32>,
 }
 
@@ -104,9 +105,7 @@ pub(super) async fn write<'a>(
     let (main, counts) = (decoded[0].0.clone(), decoded.iter().map(|(_, rows)| rows.counts).sum());
     let dead_letters = dead_letters(input, decoded.iter().map(|(_, rows)| rows))?;
     let portion = |(sink, rows): (Arc<Sink>, Rows<'a>)| {
-        let kinds =
-            || Int32Array::from_iter_values(rows.changes.kinds.iter().map(|kind| *kind as i32));
-        let kinds = input.config.upsert.is_some().then(kinds);
+        let kinds = input.config.upsert.is_some().then_some(rows.changes.kinds);
         Portion {
             kinds,
             fractions: rows.fractions,
@@ -143,7 +142,15 @@ async fn write_rows(
     let (format, all) = traceable(input, format, portion.rows.clone(), &portion.records)?;
     let (format, all) = match &portion.kinds {
         Some(kinds) => {
-            with_column(&format, &all, columns::change_field(), Arc::new(kinds.clone()))?
+            let [kind, log_position, _] = columns::change_fields();
+            let numbers = Int32Array::from_iter_values(kinds.iter().map(|(kind, _)| *kind as i32));
+            let (format, all) = with_column(&format, &all, kind, Arc::new(numbers))?;
+            with_column(
+                &format,
+                &all,
+                log_position,
+                Arc::new(Int64Array::from_iter(kinds.iter().map(|(_, at)| *at))),
+            )?
         }
         None => (format, all),
     };

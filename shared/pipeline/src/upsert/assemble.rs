@@ -1,4 +1,4 @@
-//! Writes the rows that a round's keys end with, fetching the values that they keep from before.
+//! Makes the rows that a round's keys end with, fetching the values that they keep from before.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,102 +19,85 @@ use crate::{Result, columns};
 const MAX_MEMORY: usize = 128 << 20;
 
 /// Each with whether it is a soft delete.
-pub(super) type Versions<'a> = Vec<(&'a Version, bool)>;
+type Versions<'a> = [(&'a Version, bool)];
 
-/// `files` are those that the versions' places count.
-pub(super) async fn write_rows(
-    lake: &Lake,
-    table: &Table,
-    staged: &RecordBatch,
-    files: &[Arc<DataFile>],
-    versions: Versions<'_>,
-) -> Result<Vec<Arc<DataFile>>> {
-    let writer = TableWriter::new(lake, table)?;
-    let (mut written, mut batches, mut memory) = (Vec::new(), Vec::new(), 0);
-    for (file, versions) in by_file(files, versions) {
-        let rows = assemble(lake, &writer.format, staged, file, &versions).await?;
-        memory += rows.get_array_memory_size();
-        batches.push(rows);
-        if memory >= MAX_MEMORY {
-            written.extend(writer.regroup(&std::mem::take(&mut batches)).await?);
-            memory = 0;
+pub(super) struct Assembler<'a> {
+    pub lake: &'a Lake,
+    pub table: &'a Table,
+    pub staged: &'a RecordBatch,
+    /// Those that the versions' places count.
+    pub files: &'a [Arc<DataFile>],
+}
+
+impl Assembler<'_> {
+    pub async fn write(&self, versions: &Versions<'_>) -> Result<Vec<Arc<DataFile>>> {
+        let mut by_file: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for version in versions {
+            by_file
+                .entry(version.0.stored().next().map(|(file, _)| file))
+                .or_default()
+                .push(*version);
         }
-    }
-    written.extend(writer.regroup(&batches).await?);
-    Ok(written)
-}
-
-/// The same rows, in memory.
-pub(super) async fn rows(
-    lake: &Lake,
-    table: &Table,
-    staged: &RecordBatch,
-    files: &[Arc<DataFile>],
-    versions: Versions<'_>,
-) -> Result<Vec<RecordBatch>> {
-    let mut batches = Vec::new();
-    for (file, versions) in by_file(files, versions) {
-        let format = FileFormat::new(table.schema(), table.metadata.properties())?;
-        batches.push(assemble(lake, &format, staged, file, &versions).await?);
-    }
-    Ok(batches)
-}
-
-/// By the file that they take values from.
-fn by_file<'f, 'v>(
-    files: &'f [Arc<DataFile>],
-    versions: Versions<'v>,
-) -> Vec<(Option<&'f DataFile>, Versions<'v>)> {
-    let mut groups: BTreeMap<_, Versions> = BTreeMap::new();
-    for version in versions {
-        groups.entry(version.0.stored().map(|(file, _)| file)).or_default().push(version);
-    }
-    groups.into_iter().map(|(file, group)| (file.map(|file| &*files[file]), group)).collect()
-}
-
-async fn assemble(
-    lake: &Lake,
-    format: &FileFormat,
-    staged: &RecordBatch,
-    file: Option<&DataFile>,
-    versions: &Versions<'_>,
-) -> Result<RecordBatch> {
-    let fields = format.schema.as_struct().fields();
-    let positions: RoaringTreemap =
-        versions.iter().filter_map(|(version, _)| Some(version.stored()?.1)).collect();
-    let is_stored = |column: &usize| {
-        versions.iter().any(|(version, _)| matches!(version.origin(*column), Origin::Stored(_)))
-    };
-    let (mut wanted, mut stored) = (Vec::new(), Vec::new());
-    if let Some(file) = file {
-        wanted = (0..fields.len()).filter(is_stored).collect();
-        let ids = Vec::from_iter(wanted.iter().map(|column| fields[*column].id));
-        stored =
-            fetch(lake, file, &positions, &FileFormat::of_fields(schema::keep_only(fields, &ids))?)
-                .await?
-                .columns()
-                .to_vec();
-    }
-    let fetched = Vec::from_iter(&positions);
-    let column = |index: usize| -> Result<ArrayRef> {
-        if fields[index].name.eq_ignore_ascii_case(columns::TOMBSTONE) {
-            return Ok(Arc::new(BooleanArray::new(
-                versions.iter().map(|(_, is_deleted)| *is_deleted).collect(),
-                None,
-            )));
-        }
-        let pick = |(version, _): &(&Version, bool)| match version.origin(index) {
-            Origin::Staged(row) => (0, row),
-            Origin::Stored((_, position)) => {
-                (1, fetched.partition_point(|other| *other < position))
+        let writer = TableWriter::new(self.lake, self.table)?;
+        let (mut written, mut batches, mut memory) = (Vec::new(), Vec::new(), 0);
+        for versions in by_file.into_values() {
+            let rows = self.rows(&versions).await?;
+            memory += rows.get_array_memory_size();
+            batches.push(rows);
+            if memory >= MAX_MEMORY {
+                written.extend(writer.regroup(&std::mem::take(&mut batches)).await?);
+                memory = 0;
             }
+        }
+        written.extend(writer.regroup(&batches).await?);
+        Ok(written)
+    }
+
+    pub async fn rows(&self, versions: &Versions<'_>) -> Result<RecordBatch> {
+        let fields = self.table.schema().as_struct().fields();
+        let mut positions: BTreeMap<usize, RoaringTreemap> = BTreeMap::new();
+        for (file, position) in versions.iter().flat_map(|(version, _)| version.stored()) {
+            positions.entry(file).or_default().insert(position);
+        }
+        let is_stored = |column: &usize| {
+            versions.iter().any(|(version, _)| matches!(version.origin(*column), Origin::Stored(_)))
         };
-        let old = wanted.iter().position(|column| *column == index).map(|at| &*stored[at]);
-        let sources: Vec<&dyn Array> = [&**staged.column(index)].into_iter().chain(old).collect();
-        Ok(interleave(&sources, &Vec::from_iter(versions.iter().map(pick)))?)
-    };
-    Ok(RecordBatch::try_new(
-        format.arrow.clone(),
-        (0..fields.len()).map(column).collect::<Result<_>>()?,
-    )?)
+        let wanted = Vec::from_iter(
+            (0..fields.len()).filter(|column| !positions.is_empty() && is_stored(column)),
+        );
+        let (mut places, mut fetched) = (Vec::new(), Vec::new());
+        for (file, positions) in &positions {
+            let ids = Vec::from_iter(wanted.iter().map(|column| fields[*column].id));
+            let format = FileFormat::of_fields(schema::keep_only(fields, &ids))?;
+            places.extend(
+                (0..)
+                    .zip(positions)
+                    .map(|(row, position)| ((*file, position), (fetched.len() + 1, row))),
+            );
+            fetched.push(fetch(self.lake, &self.files[*file], positions, &format).await?);
+        }
+        let column = |index: usize| -> Result<ArrayRef> {
+            if fields[index].name.eq_ignore_ascii_case(columns::TOMBSTONE) {
+                return Ok(Arc::new(BooleanArray::new(
+                    versions.iter().map(|(_, is_deleted)| *is_deleted).collect(),
+                    None,
+                )));
+            }
+            let pick = |(version, _): &(&Version, bool)| match version.origin(index) {
+                Origin::Staged(row) => (0, row),
+                Origin::Stored(place) => {
+                    places[places.partition_point(|(other, _)| *other < place)].1
+                }
+            };
+            let at = wanted.iter().position(|column| *column == index);
+            let old = fetched.iter().filter_map(|rows| Some(&**rows.column(at?)));
+            let sources: Vec<&dyn Array> =
+                [&**self.staged.column(index)].into_iter().chain(old).collect();
+            Ok(interleave(&sources, &Vec::from_iter(versions.iter().map(pick)))?)
+        };
+        Ok(RecordBatch::try_new(
+            self.staged.schema(),
+            (0..fields.len()).map(column).collect::<Result<_>>()?,
+        )?)
+    }
 }

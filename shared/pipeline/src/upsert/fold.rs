@@ -2,12 +2,9 @@
 
 use arrow_buffer::BooleanBuffer;
 
-use super::order::Reached;
+use super::moves::{Departure, Departures, MoveId, Wait};
 use super::staged::Staged;
 use super::{Kind, Stamp};
-
-/// The two events of a change of key are sent within this time.
-const MOVE_MS: u64 = 60_000;
 
 /// A data file's number, and a position in it.
 pub(super) type Place = (usize, u64);
@@ -38,11 +35,17 @@ impl Version {
             .map_or(self.base, |(_, origin)| *origin)
     }
 
-    /// All that a version has from the table is from one row.
-    pub fn stored(&self) -> Option<Place> {
-        let mut origins = self.borrowed.iter().map(|(_, origin)| origin).chain([&self.base]);
-        origins
-            .find_map(|origin| if let Origin::Stored(place) = origin { Some(*place) } else { None })
+    pub fn borrow(&mut self, columns: &[usize], from: &Self) {
+        self.borrowed.retain(|(column, _)| !columns.contains(column));
+        self.borrowed.extend(columns.iter().map(|column| (*column, from.origin(*column))));
+    }
+
+    /// The table's rows that it has values from.
+    pub fn stored(&self) -> impl Iterator<Item = Place> {
+        let origins = self.borrowed.iter().map(|(_, origin)| origin).chain([&self.base]);
+        origins.filter_map(
+            |origin| if let Origin::Stored(place) = origin { Some(*place) } else { None },
+        )
     }
 }
 
@@ -52,28 +55,27 @@ pub(super) struct KeyState {
     pub stamp: Option<Stamp>,
     /// Its last values, which a delete leaves.
     pub version: Option<Version>,
+    /// Whether those are only what a delete has said of a row that was never seen.
+    pub is_blank: bool,
     pub is_deleted: bool,
-    /// The staged row that changed it last.
-    pub changed_by: Option<usize>,
-    pub departures: Vec<Departure>,
-    /// The first of its staged rows that must be played again once its former key is deleted.
-    pub replay_from: Option<usize>,
+    pub is_changed: bool,
+    /// The last staged row that has changed it, or that recalls its wait.
+    pub row: usize,
+    pub wait: Option<Wait>,
 }
 
-/// The values that a delete took from a key. A change of key is a delete and then a create.
-#[derive(Clone)]
-pub(super) struct Departure {
-    /// The staged one.
-    pub row: usize,
-    pub version: Version,
-    /// Whether the values do not themselves wait for a former key.
-    is_final: bool,
+impl KeyState {
+    fn values(&self) -> Option<&Version> {
+        self.version.as_ref().filter(|_| !self.is_blank)
+    }
 }
 
 pub(super) struct Fold<'a> {
     pub staged: &'a Staged,
     /// The number of each staged row's key, but for a recalled one that this round has no use for.
     pub keys: &'a [Option<u32>],
+    /// Of the change of key in which a staged row has the old key.
+    pub move_id: &'a dyn Fn(usize) -> MoveId,
     /// By column, the rows that lack its value.
     pub unavailable: &'a [(usize, BooleanBuffer)],
     /// The columns that say where a row's last change came from.
@@ -81,114 +83,136 @@ pub(super) struct Fold<'a> {
 }
 
 impl Fold<'_> {
-    pub fn apply(&self, states: &mut [KeyState]) {
-        let Staged { kinds, stamps, .. } = self.staged;
-        let has_former = |row: usize| kinds.get(row + 1).is_some_and(|next| next.is_former());
-        let reached = Reached::by(stamps);
-        let (changes, notes): (Vec<_>, Vec<_>) =
-            (0..kinds.len()).partition(|row| kinds[*row].is_change());
-        for row in
-            notes.into_iter().chain(Stamp::merged_order(stamps, changes.into_iter(), has_former))
-        {
-            let Some(key) = self.keys[row].map(|key| key as usize) else { continue };
+    pub fn apply(&self, states: &mut [KeyState]) -> Departures {
+        let Staged { kinds, stamps, notes, .. } = self.staged;
+        let mut departures = self.recall(states);
+        let has_former =
+            |row: usize| matches!(kinds.get(row + 1), Some(Kind::Former | Kind::FormerDeleted));
+        for row in Stamp::merged_order(stamps, notes.len()..kinds.len(), has_former) {
+            let key = self.key(row);
             match kinds[row] {
-                Kind::Former => {}
-                Kind::Gone if states[key].is_deleted => states[key].stamp = Some(stamps[row]),
-                Kind::Gone => {}
                 Kind::FormerDeleted if row == 0 || self.keys[row - 1] == self.keys[row] => {}
-                Kind::Departure => {
-                    let version = Version::whole(Origin::Staged(row));
-                    states[key].departures.push(Departure { row, version, is_final: true })
-                }
                 _ if states[key].stamp.is_some_and(|last| last.outranks(stamps[row])) => {}
+                Kind::Write | Kind::Read if has_former(row) => {
+                    self.enter(row, states, &mut departures)
+                }
                 Kind::Write | Kind::Read => {
-                    let former = self.keys.get(row + 1).filter(|_| has_former(row));
-                    let inherited = former.and_then(|former| {
-                        self.inherit(row, key, (*former)? as usize, states, &reached)
-                    });
-                    let last = inherited.as_ref().or(states[key].version.as_ref());
-                    let version = self.written(row, last);
-                    self.change(&mut states[key], row, version, false);
+                    let (state, lacking) = (&mut states[key], self.lacking(row));
+                    let (version, wait) =
+                        (self.written(row, &lacking, state.values()), state.wait.take());
+                    *state =
+                        self.changed(row, version, wait.and_then(|wait| wait.within(&lacking)));
                 }
                 Kind::Delete | Kind::Move | Kind::FormerDeleted => {
-                    let last = states[key].version.take();
-                    let had_values = last.is_some() && !states[key].is_deleted;
-                    let version = self.deleted(row, last);
-                    if had_values {
-                        let is_final = states[key].replay_from.is_none();
-                        states[key].departures.push(Departure {
-                            row,
-                            version: version.clone(),
-                            is_final,
-                        });
-                    }
-                    self.change(&mut states[key], row, version, true);
+                    self.delete(row, &mut states[key], &mut departures)
                 }
+                _ => {}
             }
+        }
+        departures.settle_own();
+        for state in states {
+            if let Some(version) = &mut state.version {
+                state.is_changed |= departures.settle(version, &mut state.wait);
+            }
+        }
+        departures
+    }
+
+    fn key(&self, row: usize) -> usize {
+        self.keys[row].expect("the key of every change is looked up") as usize
+    }
+
+    fn recall(&self, states: &mut [KeyState]) -> Departures {
+        let mut departures = Departures::default();
+        for (row, note) in self.staged.notes.iter().enumerate() {
+            let state = self.keys[row].map(|key| &mut states[key as usize]);
+            match (self.staged.kinds[row], state, note.id) {
+                (Kind::Gone, Some(state), _) if state.is_deleted => {
+                    state.stamp = Some(self.staged.stamps[row])
+                }
+                (Kind::Waiting, Some(state), _) if !state.is_deleted => {
+                    (state.wait, state.row) = (note.wait.clone(), row)
+                }
+                (kind @ (Kind::Departed | Kind::Claimed), _, Some(id)) => {
+                    let (version, wait) = (Version::whole(Origin::Staged(row)), note.wait.clone());
+                    departures.add(
+                        id,
+                        Departure {
+                            version,
+                            wait,
+                            is_claimed: kind == Kind::Claimed,
+                            since: Some(note.since),
+                        },
+                    );
+                }
+                _ => {}
+            }
+        }
+        departures
+    }
+
+    fn lacking(&self, row: usize) -> Vec<usize> {
+        self.unavailable
+            .iter()
+            .filter(|(_, rows)| rows.value(row))
+            .map(|(column, _)| *column)
+            .collect()
+    }
+
+    fn written(&self, row: usize, lacking: &[usize], last: Option<&Version>) -> Version {
+        let mut version = Version::whole(Origin::Staged(row));
+        last.into_iter().for_each(|last| version.borrow(lacking, last));
+        version
+    }
+
+    fn changed(&self, row: usize, version: Version, wait: Option<Wait>) -> KeyState {
+        let stamp = Some(self.staged.stamps[row]);
+        KeyState {
+            stamp,
+            version: Some(version),
+            is_changed: true,
+            row,
+            wait,
+            ..KeyState::default()
         }
     }
 
-    /// The values that a row brings along from its former key.
-    fn inherit(
-        &self,
-        row: usize,
-        key: usize,
-        former: usize,
-        states: &mut [KeyState],
-        reached: &Reached,
-    ) -> Option<Version> {
-        let Staged { kinds, stamps, .. } = self.staged;
-        let (time, is_replayed) = (stamps[row].time, states[key].replay_from.is_some());
-        let from = &mut states[former];
-        let left_at = |departure: &Departure| stamps[departure.row].time;
-        let is_near = |departure: &Departure| {
-            time.zip(left_at(departure)).is_none_or(|(time, left)| time.abs_diff(left) < MOVE_MS)
-        };
-        // The last before it, or by another broker's clock the first after.
-        from.departures.sort_by_key(left_at);
-        let before = from.departures.iter().rposition(|one| is_near(one) && left_at(one) <= time);
-        let (version, is_final) = match before.or_else(|| from.departures.iter().position(is_near))
-        {
-            Some(index) => {
-                let Departure { row: left, version, is_final } = from.departures[index].clone();
-                // The former key may have been taken and left again, in a partition that lags.
-                let is_final = is_final && reached.has_all_before(stamps[left], stamps[row]);
-                if is_final && !is_replayed {
-                    from.departures.remove(index);
-                }
-                (Some(version), is_final)
-            }
-            // Until its delete comes, the best guess is the row that the former key still has.
-            None => {
-                let is_older = from.stamp.is_none_or(|stamp| stamp.time <= time);
-                let has_values = !from.is_deleted || from.changed_by.is_none();
-                let version = from.version.clone().filter(|_| is_older && has_values);
-                (version, kinds[row + 1] == Kind::FormerDeleted)
-            }
-        };
-        if !is_final && self.unavailable.iter().any(|(_, rows)| rows.value(row)) {
-            states[key].replay_from.get_or_insert(row);
+    /// A row that had another key until now, which the next staged row has.
+    fn enter(&self, row: usize, states: &mut [KeyState], departures: &mut Departures) {
+        let (own, former, lacking) =
+            (&states[self.key(row)], &states[self.key(row + 1)], self.lacking(row));
+        let is_paired = self.staged.kinds[row + 1] == Kind::Former;
+        // The new key has a row already if the create has been sent before.
+        let repeats = own.values().filter(|_| is_paired && !own.is_deleted);
+        let is_older = !is_paired
+            || former.stamp.is_none_or(|stamp| stamp.time <= self.staged.stamps[row].time);
+        let mut version =
+            self.written(row, &lacking, repeats.or(former.values().filter(|_| is_older)));
+
+        let id = is_paired.then(|| (self.move_id)(row + 1));
+        let id =
+            id.filter(|id| id.is_unique() || repeats.is_none() || departures.0.contains_key(id));
+        if lacking.is_empty() {
+            id.iter().for_each(|id| _ = departures.0.remove(id));
         }
-        version
+        let mut wait = id.and_then(|id| Wait { id, columns: lacking.clone() }.within(&lacking));
+        departures.settle(&mut version, &mut wait);
+        states[self.key(row)] = self.changed(row, version, wait);
     }
 
-    fn change(&self, state: &mut KeyState, row: usize, version: Version, is_deleted: bool) {
-        (state.stamp, state.changed_by) = (Some(self.staged.stamps[row]), Some(row));
-        (state.version, state.is_deleted) = (Some(version), is_deleted);
-    }
-
-    fn written(&self, row: usize, last: Option<&Version>) -> Version {
-        let lacking = self.unavailable.iter().filter(|(_, rows)| rows.value(row));
-        let borrowed = lacking.filter_map(|(column, _)| Some((*column, last?.origin(*column))));
-        Version { base: Origin::Staged(row), borrowed: borrowed.collect() }
-    }
-
-    fn deleted(&self, row: usize, last: Option<Version>) -> Version {
-        let Some(mut version) = last else { return Version::whole(Origin::Staged(row)) };
-        version.borrowed.retain(|(column, _)| !self.own_columns.contains(column));
-        version
-            .borrowed
-            .extend(self.own_columns.iter().map(|column| (*column, Origin::Staged(row))));
-        version
+    fn delete(&self, row: usize, state: &mut KeyState, departures: &mut Departures) {
+        let (own, is_blank) = (Version::whole(Origin::Staged(row)), state.values().is_none());
+        let mut version = state.version.take().unwrap_or(own.clone());
+        version.borrow(self.own_columns, &own);
+        if self.staged.kinds[row] == Kind::Move && !state.is_deleted {
+            let departure = Departure {
+                version: version.clone(),
+                wait: state.wait.take(),
+                is_claimed: false,
+                since: None,
+            };
+            departures.add((self.move_id)(row), departure);
+        }
+        *state = KeyState { is_deleted: true, is_blank, ..self.changed(row, version, None) };
     }
 }

@@ -4,6 +4,7 @@ mod assemble;
 mod current;
 mod fold;
 mod memory;
+mod moves;
 mod order;
 mod staged;
 mod unavailable;
@@ -11,6 +12,7 @@ mod unavailable;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow_array::Array;
 use arrow_buffer::BooleanBuffer;
 use frazil_ledger::PendingFile;
 use frazil_table::Table;
@@ -21,10 +23,11 @@ use frazil_table::snapshot::NewSnapshot;
 use iceberg::spec::Operation;
 use itertools::Itertools;
 
-use self::assemble::Versions;
+use self::assemble::Assembler;
 use self::current::{Findings, Hits, Search};
 use self::fold::{Fold, KeyState, Origin, Version};
-use self::memory::Memory;
+use self::memory::Ending;
+use self::moves::{Departures, MoveId};
 pub(crate) use self::order::Stamp;
 use self::staged::Staged;
 use crate::commit::Taken;
@@ -48,25 +51,21 @@ pub(crate) enum Kind {
     FormerDeleted = 4,
     /// A delete of a row that goes on under another key.
     Move = 5,
-    /// Only in the memory: when a key was deleted.
+    /// Only in the memory, as are the rest: a key that was deleted.
     Gone = 6,
-    /// Only in the memory: the values of a row that has moved.
-    Departure = 7,
+    /// The values of a row that has left its key.
+    Departed = 7,
+    /// The same, once its new key has had them.
+    Claimed = 8,
+    /// A key whose row lacks such values.
+    Waiting = 9,
 }
 
 impl Kind {
-    const ALL: [Self; 8] = {
+    const ALL: [Self; 10] = {
         use Kind::*;
-        [Write, Read, Delete, Former, FormerDeleted, Move, Gone, Departure]
+        [Write, Read, Delete, Former, FormerDeleted, Move, Gone, Departed, Claimed, Waiting]
     };
-
-    fn is_former(self) -> bool {
-        matches!(self, Self::Former | Self::FormerDeleted)
-    }
-
-    fn is_change(self) -> bool {
-        !matches!(self, Self::Gone | Self::Departure)
-    }
 }
 
 /// In any order and letter case.
@@ -102,7 +101,7 @@ impl Upserts {
     ) -> Result<Option<Self>> {
         let staged = Staged::read(&pipeline.lake, table, head, taken).await?;
         let has_key = table.schema().identifier_field_ids().next().is_some();
-        if staged.kinds.len() == staged.recalled && (staged.truncates.is_empty() || !has_key) {
+        if staged.kinds.len() == staged.notes.len() && (staged.truncates.is_empty() || !has_key) {
             return Ok(None);
         }
         if !has_key {
@@ -110,7 +109,8 @@ impl Upserts {
                 "changes are pending, but the table has lost its identifier fields; set them again",
             ));
         }
-        let (keys, row_keys) = Keys::of(table, &staged.rows, |row| staged.kinds[row].is_change())?;
+        let is_wanted = |row| row >= staged.notes.len() || staged.kinds[row] == Kind::Waiting;
+        let (keys, row_keys) = Keys::of(table, &staged.rows, is_wanted)?;
         let unavailable = if pipeline.config.is_debezium() {
             unavailable::find(&staged.rows)
         } else {
@@ -152,12 +152,11 @@ impl Upserts {
             .sorted_by_key(|entry| entry.sequence_number)
             .collect_vec();
         let findings = self.search(pipeline, table, &data, &index).await?;
-        let states = self.fold(&findings);
+        let (states, departures) = self.fold(&findings)?;
 
         let mut deletes = Vec::new();
         for (entry, found) in data.iter().zip(findings) {
-            let replaced =
-                found.hits.iter().filter(|(_, key)| states[*key as usize].changed_by.is_some());
+            let replaced = found.hits.iter().filter(|(_, key)| states[*key as usize].is_changed);
             let mut positions = &found.deleted | &found.truncated;
             positions.extend(replaced.map(|(position, _)| *position));
             if positions.len() == found.deleted.len() {
@@ -172,20 +171,24 @@ impl Upserts {
 
         let keeps_deleted =
             pipeline.config.upsert.as_ref().is_some_and(|upsert| upsert.soft_deletes);
-        let written = states
-            .iter()
-            .filter(|state| state.changed_by.is_some() && (keeps_deleted || !state.is_deleted));
-        let versions =
-            written.filter_map(|state| Some((state.version.as_ref()?, state.is_deleted))).collect();
+        let written =
+            states.iter().filter(|state| state.is_changed && (keeps_deleted || !state.is_deleted));
+        let versions = written
+            .filter_map(|state| Some((state.version.as_ref()?, state.is_deleted)))
+            .collect_vec();
         let files: Vec<Arc<DataFile>> = data.iter().map(|entry| entry.file.clone()).collect();
-        let rows = assemble::write_rows(lake, table, &self.staged.rows, &files, versions);
-        let deletes = async { Ok(write_deletes(lake, table, &deletes).await?) };
-        let memory = async {
-            let (mut memory, departed) = self.remember(&states, keeps_deleted);
-            memory.departures =
-                assemble::rows(lake, table, &self.staged.rows, &files, departed).await?;
-            memory.store(lake, table, &self.staged, self.memory.as_ref()).await
+        let assembler = Assembler { lake, table, staged: &self.staged.rows, files: &files };
+        let ending = Ending {
+            staged: &self.staged,
+            keys: &self.row_keys,
+            states: &states,
+            departures: &departures,
+            keeps_deleted,
+            now: pipeline.now(),
         };
+        let (rows, memory) =
+            (assembler.write(&versions), ending.remember(&assembler, self.memory.as_ref()));
+        let deletes = async { Ok(write_deletes(lake, table, &deletes).await?) };
         let (rows, deletes, memory) = tokio::try_join!(rows, deletes, memory)?;
         snapshot.operation =
             match (rows.is_empty(), deletes.is_empty() && snapshot.removed.is_empty()) {
@@ -197,35 +200,6 @@ impl Upserts {
         Ok(memory)
     }
 
-    /// Also gives the departures that are new.
-    fn remember<'a>(&self, states: &'a [KeyState], keeps_deleted: bool) -> (Memory, Versions<'a>) {
-        let (kinds, mut memory, mut departed) = (&self.staged.kinds, Memory::default(), Vec::new());
-        for (row, (kind, key)) in kinds.iter().zip(&self.row_keys).enumerate() {
-            let Some(state) = key.map(|key| &states[key as usize]) else {
-                memory.kept.push(row);
-                continue;
-            };
-            let has_left = matches!(kind, Kind::Move | Kind::Departure);
-            let departure =
-                state.departures.iter().take_while(|_| has_left).find(|one| one.row == row);
-            let is_kept = match kind {
-                Kind::Gone => state.changed_by.is_none(),
-                Kind::Departure => departure.is_some(),
-                _ if kind.is_former() => row > 0 && memory.kept.last() == Some(&(row - 1)),
-                _ => state.replay_from.is_some_and(|first| first <= row),
-            };
-            if is_kept {
-                memory.kept.push(row);
-                continue;
-            }
-            if state.is_deleted && state.changed_by == Some(row) && !keeps_deleted {
-                memory.deletes.push(row);
-            }
-            departed.extend(departure.map(|departure| (&departure.version, false)));
-        }
-        (memory, departed)
-    }
-
     async fn search(
         &mut self,
         pipeline: &Pipeline,
@@ -233,15 +207,14 @@ impl Upserts {
         data: &[&Entry],
         index: &DeleteIndex<'_>,
     ) -> Result<Vec<Findings>> {
-        let changes = self.staged.kinds.iter().zip(&self.staged.stamps);
-        let changes = changes.filter(|(kind, _)| kind.is_change());
+        let changes = &self.staged.stamps[self.staged.notes.len()..];
         let search = Arc::new(Search {
             lake: pipeline.lake.clone(),
             table: table.clone(),
             keys: self.keys.clone(),
             large_files: tokio::sync::Semaphore::new(cores::count()),
             truncates: self.staged.truncates.clone(),
-            oldest_change: changes.filter_map(|(_, stamp)| stamp.time).min(),
+            oldest_change: changes.iter().filter_map(|stamp| stamp.time).min(),
         });
         let examine = |entry: &&Entry| {
             search.clone().examine(
@@ -260,7 +233,7 @@ impl Upserts {
     }
 
     /// `findings` are in the order in which their files were written.
-    fn fold(&self, findings: &[Findings]) -> Vec<KeyState> {
+    fn fold(&self, findings: &[Findings]) -> Result<(Vec<KeyState>, Departures)> {
         let mut states =
             vec![KeyState { is_deleted: true, ..KeyState::default() }; self.keys.count()];
         for (file, found) in findings.iter().enumerate() {
@@ -283,13 +256,19 @@ impl Upserts {
         let own_columns = names
             .positions(|name| columns::is_own(name) && !name.eq_ignore_ascii_case(columns::RESCUED))
             .collect_vec();
-        Fold {
-            staged: &self.staged,
-            keys: &self.row_keys,
-            unavailable: &self.unavailable,
-            own_columns: &own_columns,
-        }
-        .apply(&mut states);
-        states
+        let keys = self.keys.columns(&self.staged.rows)?;
+        let move_id = |row| {
+            let position = self
+                .staged
+                .log_positions
+                .is_valid(row)
+                .then(|| self.staged.log_positions.value(row));
+            MoveId::new(&Keys::spell(&keys, row), position)
+        };
+        let (staged, keys, unavailable) = (&self.staged, &self.row_keys, &self.unavailable);
+        let departures =
+            Fold { staged, keys, move_id: &move_id, unavailable, own_columns: &own_columns }
+                .apply(&mut states);
+        Ok((states, departures))
     }
 }

@@ -91,22 +91,3 @@ impl Stamp {
         self.times_across(truncate).is_some_and(|(own, other)| own >= other)
     }
 }
-
-/// The latest time that some changes show for each of their partitions.
-pub(super) struct Reached(std::collections::BTreeMap<i64, Option<i64>>);
-
-impl Reached {
-    pub fn by(stamps: &[Stamp]) -> Self {
-        let mut times = std::collections::BTreeMap::new();
-        for stamp in stamps {
-            let latest = times.entry(stamp.stream).or_default();
-            *latest = stamp.time.max(*latest);
-        }
-        Self(times)
-    }
-
-    /// Whether the partition of one change has brought all that came before another.
-    pub fn has_all_before(&self, of: Stamp, other: Stamp) -> bool {
-        of.stream == other.stream || self.0[&of.stream] >= other.time
-    }
-}

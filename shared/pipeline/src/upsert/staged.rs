@@ -2,14 +2,14 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int32Type;
-use arrow_array::{BooleanArray, RecordBatch};
+use arrow_array::{BooleanArray, Int64Array, RecordBatch};
 use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
 use frazil_ledger::Cause;
 use frazil_table::parquet::FileFormat;
 use frazil_table::{Lake, Table, in_parallel};
 
-use super::memory::recall;
+use super::memory::{Note, recall};
 use super::{Kind, Stamp};
 use crate::commit::Taken;
 use crate::committed::Head;
@@ -22,14 +22,18 @@ pub(super) struct Staged {
     pub kinds: Vec<Kind>,
     pub stamps: Vec<Stamp>,
     pub truncates: Vec<Stamp>,
-    /// So many rows, at the start, are those that earlier rounds have left.
-    pub recalled: usize,
+    /// For a change of key, its place in the source's log.
+    pub log_positions: Int64Array,
+    /// One for each of the first rows, which earlier rounds have left.
+    pub notes: Vec<Note>,
 }
 
 impl Staged {
     pub fn format(table: &Table) -> Result<FileFormat> {
         let format = FileFormat::new(table.schema(), table.metadata.properties())?;
-        Ok(format.with_field(columns::change_field())?)
+        Ok(columns::change_fields()
+            .into_iter()
+            .try_fold(format, |format, field| format.with_field(field))?)
     }
 
     pub async fn read(lake: &Lake, table: &Table, head: &Head, taken: &[Taken]) -> Result<Self> {
@@ -86,20 +90,23 @@ impl Staged {
         }
         let mut rows = concat_batches(&format.arrow, &kept)?;
         let (kinds, stamps) = (kinds(&rows), Stamp::of_rows(&rows));
-        rows.remove_column(rows.num_columns() - 1);
+        let [notes, log_positions, _] =
+            [(); 3].map(|()| rows.remove_column(rows.num_columns() - 1));
+        let notes =
+            notes.as_string::<i32>().iter().take(recalled).map(|json| Note::parse(json, table));
         Ok(Self {
             rows,
             kinds,
             stamps,
-            recalled,
+            log_positions: log_positions.as_primitive().clone(),
+            notes: notes.collect::<Result<_>>()?,
             truncates: truncates.into_iter().map(|(_, truncate)| truncate.into()).collect(),
         })
     }
 }
 
 fn kinds(rows: &RecordBatch) -> Vec<Kind> {
-    let numbers =
-        rows.columns().last().expect("the format ends with them").as_primitive::<Int32Type>();
+    let numbers = rows[columns::CHANGE].as_primitive::<Int32Type>();
     numbers
         .iter()
         .map(|number| {

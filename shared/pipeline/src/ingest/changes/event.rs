@@ -87,11 +87,17 @@ impl<'l: 'a, 'a> Event<'l, 'a> {
         own.filter(|time| *time > 0).or(record.timestamp)
     }
 
-    /// Tells one snapshot from another. `None` for an incremental one, which runs beside the stream.
-    pub fn snapshot(&self) -> Option<u64> {
+    /// A hash of it.
+    pub fn log_position(&self) -> u64 {
         let source = self.source();
         let text = |name| find(&source, name).and_then(Payload::scalar).unwrap_or_default();
         let mix = |hash, name| xxh3_64_with_seed(text(name).as_bytes(), hash);
-        (text("snapshot") != "incremental").then(|| LOG_POSITION.into_iter().fold(0, mix))
+        LOG_POSITION.into_iter().fold(0, mix)
+    }
+
+    /// Tells one snapshot from another. `None` for an incremental one, which runs beside the stream.
+    pub fn snapshot(&self) -> Option<u64> {
+        let kind = find(&self.source(), "snapshot").and_then(Payload::scalar);
+        (kind.as_deref() != Some("incremental")).then(|| self.log_position())
     }
 }

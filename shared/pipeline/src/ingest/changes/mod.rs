@@ -35,8 +35,8 @@ pub(super) struct Rules {
 /// What a batch of changes has besides its rows.
 #[derive(Default)]
 pub(crate) struct Changes {
-    /// One for each row of an upsert.
-    pub kinds: Vec<Kind>,
+    /// One for each row of an upsert, with the place in the source's log of a change of key.
+    pub kinds: Vec<(Kind, Option<i64>)>,
     pub truncates: Vec<Truncate>,
     /// The columns that the records call their key, while the table has none.
     pub key: Option<Vec<String>>,

@@ -69,15 +69,13 @@ impl<'l> ChangeReader<'l> {
             None => {}
         }
         explained(rows.push(&parts, record))?;
-        self.changes.kinds.push(match snapshot {
-            _ if event.operation == Operation::Delete => {
-                match is_debezium && input.batch.header(record, NEW_KEY_HEADER).is_some() {
-                    true => Kind::Move,
-                    false => Kind::Delete,
-                }
-            }
-            Some(_) => Kind::Read,
-            None => Kind::Write,
+        let position = || event.member("source").map(|_| event.log_position() as i64);
+        let is_move = || is_debezium && input.batch.header(record, NEW_KEY_HEADER).is_some();
+        self.changes.kinds.push(match (event.operation, snapshot) {
+            (Operation::Delete, _) if is_move() => (Kind::Move, position()),
+            (Operation::Delete, _) => (Kind::Delete, None),
+            (_, Some(_)) => (Kind::Read, None),
+            _ => (Kind::Write, None),
         });
         if let Some((payload, kind)) = self.former_key(event, key, record) {
             let (names, mut parts) =
@@ -85,7 +83,7 @@ impl<'l> ChangeReader<'l> {
             let is_added =
                 self.add_fields(&mut parts, payload, &names, Role::Default, &time).is_ok()
                     && rows.push(&parts, record).is_ok();
-            self.changes.kinds.extend(is_added.then_some(kind));
+            self.changes.kinds.extend(is_added.then(|| (kind, position())));
         }
         Ok(())
     }
