@@ -25,7 +25,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use frazil_config::Config;
+use frazil_config::{Config, Job};
 use frazil_pipeline::{Deployment, Pipeline, Services};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
@@ -41,7 +41,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Parser)]
 #[command(version)]
 struct Cli {
-    /// The pipeline file
+    /// The pipeline file, or a job file of one step
     #[arg(
         short,
         long,
@@ -90,8 +90,23 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+fn is_job_file(path: &std::path::Path) -> bool {
+    path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"))
+}
+
+/// A job file stands for its pipeline, and takes all else from the `frazil.toml` beside it.
 fn load(path: &std::path::Path) -> Result<Config> {
-    let config = Config::load(path)?;
+    let config = match is_job_file(path) {
+        true => match <[_; 1]>::try_from(Job::load_all(path, &path.with_file_name("frazil.toml"))?)
+        {
+            Ok([job]) => job.config,
+            Err(_) => bail!(
+                "{} has several steps, and only `frazil run JOB.json` takes that",
+                path.display()
+            ),
+        },
+        false => Config::load(path)?,
+    };
     frazil_sql::derive::check(&config)
         .map_err(|why| anyhow::anyhow!("{}: {why}", path.display()))?;
     Ok(config)
@@ -238,6 +253,10 @@ impl TopicSelection {
 
 impl Configured {
     async fn execute(self, config: &Config) -> Result<()> {
+        anyhow::ensure!(
+            !config.pipelines.is_empty(),
+            "the config has no [[pipeline]]; for a job's, pass --config JOB.json"
+        );
         let deployment = &connect(config).await?;
         match self {
             Self::Ingest { topic, files } => {

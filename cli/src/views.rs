@@ -86,7 +86,11 @@ impl Views {
 
     /// `None` if there is no such table. Unless `only_own`, any table of the catalog has a coldset.
     pub async fn open(&self, set: Set, typed: &str, only_own: bool) -> Result<Option<View>> {
-        let lake = &self.deployment.lake;
+        let (lake, catalog) = (&self.deployment.lake, self.config.catalog_name.as_deref());
+        let is_catalog = |(first, rest): &(&str, &str)| {
+            rest.contains('.') && catalog.is_some_and(|name| name.eq_ignore_ascii_case(first))
+        };
+        let typed = typed.split_once('.').filter(is_catalog).map_or(typed, |(_, rest)| rest);
         let Some((writers, name)) = self.writers(typed) else {
             if only_own || !typed.contains('.') {
                 return Ok(None);
@@ -135,6 +139,9 @@ impl Views {
             .collect_vec();
         match (self.writers(typed), nearest(typed, named.iter().map(String::as_str))) {
             (Some((_, name)), _) => anyhow!("the table {name} does not exist yet"),
+            _ if !typed.contains('.') => {
+                anyhow!("there is no table {typed:?}, or more than one; name its namespace too")
+            }
             (None, Some(hint)) => anyhow!("there is no table {typed:?}; the nearest is {hint}"),
             (None, None) => anyhow!("there is no table {typed:?}"),
         }

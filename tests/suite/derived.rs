@@ -62,6 +62,7 @@ async fn a_row_that_fails_or_would_misread_a_rescued_value_is_a_dead_letter_of_t
         r#"{"n":3,"u":{"ID":2,"other":"x","none":[]},"unread":"x"}"#,
         r#"{"n":7,"s":"seven"}"#,
         "not json",
+        r#"{"n":7,"u":{"ID":"x"}}"#,
     ];
     for _ in 0..2 {
         project.deliver_values(0, values).await;
@@ -79,7 +80,7 @@ async fn a_row_that_fails_or_would_misread_a_rescued_value_is_a_dead_letter_of_t
     );
     assert_eq!(letter[0]["v"], values[4]);
     assert_mentions(&letter[0]["error"], &["`n`", "_rescued"]);
-    project.assert_rows_once(8);
+    project.assert_rows_once(9);
 }
 
 #[tokio::test]
@@ -168,16 +169,41 @@ async fn a_table_added_later_is_filled_once_and_a_fill_mends_its_dead_letters() 
 }
 
 #[tokio::test]
-async fn a_value_that_a_derived_column_cannot_hold_waits_for_a_retype_and_a_fill() {
-    let project = Project::local(&deriving("SELECT n FROM source")).await;
-    project.deliver_values(0, [r#"{"n":1}"#]).await;
-    project.deliver_values(1, [r#"{"n":2.5}"#]).await;
-    project.commit().await;
+async fn a_long_becomes_a_double_when_the_main_tables_does_and_other_types_wait_for_a_retype() {
+    let mut project = Project::local(&deriving("SELECT n FROM source")).await;
     let table = format!("{}.d", project.name);
+    for (offset, value) in (0..).zip([r#"{"n":1}"#, r#"{"n":2.5}"#, r#"{"n":3.5}"#]) {
+        project.reconfigure(&deriving("SELECT n FROM source")).await;
+        project.deliver_values(offset, [value]).await;
+        project.commit().await;
+    }
+    assert_eq!((derived(&project, "n"), failed(&project)), (json!(["(1.0)", "(3.5)"]), json!([1])));
+    project.reconfigure(&deriving("SELECT concat(n, 'x') AS n FROM source")).await;
     assert_mentions(project.frazil(&["fill", &table]).await, &["0 rows", "fails on 1 record"]);
-    project.frazil(&["retype", &table, "n", "double"]).await;
+    project.frazil(&["retype", &table, "n", "string"]).await;
     project.frazil(&["fill", &table]).await;
-    assert_eq!((derived(&project, "n"), failed(&project)), (json!(["(1.0)", "(2.5)"]), json!([])));
+    assert_eq!((derived(&project, "n")[1].take(), failed(&project)), (json!("(2.5x)"), json!([])));
+}
+
+#[tokio::test]
+async fn sql_that_has_worked_holds_up_no_partition_whatever_comes_later() {
+    let project = Project::local(&deriving(
+        "SELECT user.name, a.b AS b, items[1].SKU AS sku, v * 2 AS w FROM source",
+    ))
+    .await;
+    let values = [
+        r#"{"user":{"id":1,"Name":null},"a":null,"items":[{"sku":"s"}],"v":null}"#,
+        r#"{"user":{"Name":"x"},"a":{"B":2}}"#,
+        r#"{"v":"n/a"}"#,
+    ];
+    for (offset, value) in (0..).zip(values) {
+        project.deliver_values(offset, [value]).await;
+    }
+    project.commit().await;
+    assert_eq!(
+        (derived(&project, "name, b, sku"), failed(&project)),
+        (json!(["(NULL, NULL, s)", "(x, 2, NULL)"]), json!([2]))
+    );
 }
 
 #[tokio::test]

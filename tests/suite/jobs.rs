@@ -38,6 +38,9 @@ async fn a_job_stops_at_its_last_offset_and_a_second_run_adds_nothing() {
         json!([{"last": 9}])
     );
 
+    let merged = format!("SELECT count(*) AS n FROM merged.crm.{}", project.table);
+    assert_eq!(project.frazil(&["-c", "job.json", "sql", "-f", "csv", &merged]).await, "n\n60\n");
+
     step["max_offset"] = json!(1_000_000);
     project.write("job.json", json!({"execution": [step]}).to_string());
     project.frazil(&["run", "job.json"]).await;

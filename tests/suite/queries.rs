@@ -41,6 +41,37 @@ async fn rows_come_as_a_table_as_csv_and_as_json_with_names_in_any_case() {
 }
 
 #[tokio::test]
+async fn decimals_uuids_far_times_and_large_sums_are_exact() {
+    let project = Project::local(
+        "columns = { m = 'decimal(18,2)', u = 'uuid', ts = 'timestamptz' }\nbloom_filter = ['u']",
+    )
+    .await;
+    let (id, most) = ("f47ac10b-58cc-4372-a567-0e02b2c3d479", i64::MAX);
+    let value = json!({"m": 1234567.89, "x": 1234567.89, "u": id, "ts": "9999-12-31T00:00:00Z", "n": most, "s": "2026-01-02 03:04:05", "L": [{"Id": 1}]});
+    project.deliver_values(0, [value.to_string(), value.to_string()]).await;
+    project.commit().await;
+    for condition in [
+        "m = 1234567.89 AND m IN (1.5, 1234567.89) AND m BETWEEN 1234567.89 AND 1234567.89 AND m * 1.1 = 1358024.679",
+        "x = 1234567.89 AND x = m AND x < 1e30 AND m < 1e30",
+        &format!("u = '{id}'"),
+        "ts = '9999-12-31' AND ts > TIMESTAMP '3000-01-01 00:00:00' AND ts > now()",
+        "to_timestamp(s) = TIMESTAMPTZ '2026-01-02 05:04:05+02:00'",
+        "l[1].ID = 1 AND n - 1 < n",
+    ] {
+        let found = project.sql(&format!("SELECT count(*) AS n FROM t WHERE {condition}")).await;
+        assert_eq!(found, json!([{"n": 2}]), "{condition}");
+    }
+    let sums = "SELECT u, sum(n) AS total, sum(n) / count(*) + 1 AS more FROM t GROUP BY u";
+    assert_mentions(
+        project.frazil(&["sql", "-f", "csv", sums]).await,
+        &[&format!("{id},18446744073709551614,9223372036854775808.0")],
+    );
+    assert_mentions(project.frazil_fails(&["sql", "SELECT n + 1 FROM t"]).await, &["overflow"]);
+    let both = "SELECT a.x, b.x, i.id AS id FROM t a, t b, (SELECT unnest(l) AS i FROM t) LIMIT 1";
+    assert_eq!(project.sql(both).await, json!([{"x": 1234567.89, "x:2": 1234567.89, "id": 1}]));
+}
+
+#[tokio::test]
 async fn a_wrong_query_says_what_is_wrong() {
     let project = with_odd_values().await;
     for (query, words) in [

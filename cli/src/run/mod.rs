@@ -71,6 +71,7 @@ async fn choose(
     options: Options,
 ) -> Result<Vec<(Arc<Pipeline>, Cluster, Options)>> {
     let config = crate::load(config_file)?;
+    ensure!(!crate::is_job_file(config_file), "a job file is run as `frazil run JOB.json`");
     let configs = match &options.job {
         Some(file) => frazil_config::Job::load_all(file, config_file)?,
         None => vec![frazil_config::Job { config, max_offset: None }],

@@ -51,7 +51,9 @@ struct Parameters {
 }
 
 pub fn routes() -> Router<Arc<Server>> {
-    let mut routes = Router::new().route("/v1/config", get(config));
+    let mut routes = Router::new()
+        .route("/v1/config", get(config))
+        .route("/v1/tables/rename", axum::routing::any(refuse));
     for start in ["/v1", "/v1/{prefix}"] {
         routes = routes
             .route(&format!("{start}/namespaces"), get(namespaces).fallback(refuse))
@@ -76,10 +78,19 @@ fn no_such(kind: &'static str, name: &str) -> Failure {
     Failure::new(StatusCode::NOT_FOUND, kind, format!("{name} does not exist"))
 }
 
-async fn config(Query(parameters): Query<Parameters>) -> Json<Value> {
-    let overrides =
-        Set::named(&parameters.warehouse).map_or(json!({}), |set| json!({"prefix": set.name()}));
-    Json(json!({"defaults": {}, "overrides": overrides, "endpoints": ENDPOINTS}))
+async fn config(Query(Parameters { warehouse, .. }): Query<Parameters>) -> Reply {
+    let overrides = match Set::named(&warehouse) {
+        Some(set) => json!({"prefix": set.name()}),
+        None if warehouse.is_empty() => json!({}),
+        None => {
+            return Err(Failure::new(
+                StatusCode::BAD_REQUEST,
+                "BadRequestException",
+                "the warehouse must be coldset, hotset, merged or none",
+            ));
+        }
+    };
+    Ok(Json(json!({"defaults": {}, "overrides": overrides, "endpoints": ENDPOINTS})))
 }
 
 impl Address {

@@ -9,6 +9,8 @@ use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
 use arrow_schema::{ArrowError, DataType, FieldRef};
 
+const UUID: DataType = DataType::FixedSizeBinary(16);
+
 /// Appends a row's value, or says that it is null.
 pub type Writer<'a> = Box<dyn FnMut(usize, &mut Vec<u8>) -> Result<bool> + 'a>;
 
@@ -40,6 +42,12 @@ pub fn as_text<'a>(
     if values.data_type().is_nested() {
         return as_json(field, values, options);
     }
+    if *values.data_type() == UUID {
+        return Ok(Box::new(|row, out| {
+            out.extend(uuid_at(values, row).bytes());
+            Ok(values.is_valid(row))
+        }));
+    }
     let (formatter, nulls) =
         (ArrayFormatter::try_new(values, &FormatOptions::new())?, values.logical_nulls());
     let mut text = String::new();
@@ -49,6 +57,10 @@ pub fn as_text<'a>(
         out.extend(text.as_bytes());
         Ok(nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)))
     }))
+}
+
+fn uuid_at(array: &dyn Array, row: usize) -> String {
+    uuid::Uuid::from_slice(array.as_fixed_size_binary().value(row)).unwrap_or_default().to_string()
 }
 
 /// For what Arrow's own JSON would make a null of, or refuse.
@@ -75,6 +87,9 @@ impl EncoderFactory for Faithful {
             out.extend(serde_json::Value::from(text).to_string().bytes())
         };
         let encoder: Box<dyn Encoder> = match array.data_type() {
+            of if *of == UUID => {
+                Box::new(With(move |row, out: &mut Vec<u8>| quote(uuid_at(array, row), out)))
+            }
             DataType::Float32 | DataType::Float64 => {
                 let numbers = texts(array)?;
                 Box::new(With(move |row, out: &mut Vec<u8>| match numbers.value(row).to_string() {

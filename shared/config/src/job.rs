@@ -66,6 +66,7 @@ impl Job {
                 let text = step.as_config(&settings, &base, table, path)?;
                 let config =
                     Config::parse(&text, config).map_err(|error| error.without_places())?;
+                let config = Config { catalog_name: catalog.clone(), ..config };
                 Ok(Self { config, max_offset: step.number("max_offset", 0..=i64::MAX - 1)? })
             });
             let job = job.map_err(|why: String| blame(format!("step {number}: {why}")))?;
@@ -199,7 +200,10 @@ impl Step<'_> {
         if folder.contains("://") {
             return Err("`checkpoint_location` must be a folder on this machine".into());
         }
-        let path = std::path::absolute(job.with_file_name(folder).join("ledger.db"));
+        let at_home =
+            folder.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+        let path =
+            std::path::absolute(at_home.unwrap_or(job.with_file_name(folder)).join("ledger.db"));
         Ok(path.map_err(|error| error.to_string())?.display().to_string())
     }
 }

@@ -38,7 +38,7 @@ pub use maintenance::Maintenance;
 pub use partition::PartitionTerm;
 use pipeline::Surroundings;
 pub use pipeline::{Misfits, Pipeline, reading_topic, select};
-pub use problem::{ConfigError, Problem, is_near, nearest};
+pub use problem::{ConfigError, Problem, is_near, nearest, same_name};
 pub use reading::{Reading, Start};
 pub use reference::{json_schema, reference_page};
 pub use registry::{Conversion, Registry, RegistryKind};

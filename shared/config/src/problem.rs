@@ -68,6 +68,11 @@ impl Problems {
     }
 }
 
+/// In any letter case.
+pub fn same_name(left: &str, right: &str) -> bool {
+    left.chars().flat_map(char::to_lowercase).eq(right.chars().flat_map(char::to_lowercase))
+}
+
 pub fn is_near(typed: &str, other: &str) -> bool {
     strsim::normalized_damerau_levenshtein(&typed.to_lowercase(), &other.to_lowercase()) >= 0.75
 }

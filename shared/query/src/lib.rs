@@ -14,9 +14,10 @@ use datafusion::catalog::{
 };
 use datafusion::error::DataFusionError;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
 use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement as Planned;
-use frazil_sql::{Names, Text, explain};
+use frazil_sql::{Members, Names, Text, Types, explain};
 use frazil_table::{Lake, Table};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use sqlparser::ast::Statement;
@@ -87,7 +88,7 @@ impl Query {
         }
         let mut names = Names::default();
         let session = session(sources, memory, &mut names).map_err(explain)?;
-        let mut statement = self.text.respelled(&names)?;
+        let mut statement = self.text.respelled()?;
         relations::qualify(&mut statement);
         let rows = execute(&session, statement).await.map_err(explain)?;
 
@@ -100,8 +101,15 @@ impl Query {
             )]));
         }
 
+        let mut times = BTreeMap::<String, usize>::new();
         let spelled = |field: &Arc<Field>| {
             let name = self.text.output_name(&names, field.name()).unwrap_or(field.name());
+            // Two tables' columns may have one name, which an object cannot hold twice.
+            let name = match *times.entry(name.into()).and_modify(|times| *times += 1).or_insert(1)
+            {
+                1 => name.into(),
+                time => format!("{name}:{time}"),
+            };
             Field::new(name, field.data_type().clone(), true)
         };
         let schema =
@@ -124,8 +132,17 @@ fn session(
         .with_default_catalog_and_schema(CATALOG, relations::NO_NAMESPACE)
         .with_create_default_catalog_and_schema(false);
     let runtime = RuntimeEnvBuilder::new().with_memory_limit(memory, 1.0).build_arc()?;
-    let (session, catalog) =
-        (SessionContext::new_with_config_rt(config, runtime), MemoryCatalogProvider::new());
+    let planners = [Arc::new(Members::default()) as _]
+        .into_iter()
+        .chain(SessionStateDefaults::default_expr_planners());
+    let state = SessionStateBuilder::new()
+        .with_config(config)
+        .with_runtime_env(runtime)
+        .with_default_features()
+        .with_expr_planners(planners.collect())
+        .with_type_planner(Arc::new(Types))
+        .with_analyzer_rules(frazil_sql::analyzer().rules);
+    let (session, catalog) = (SessionContext::from(state.build()), MemoryCatalogProvider::new());
     for (name, (lake, table)) in sources {
         let (namespace, name) = relations::split(&name);
         if catalog.schema(&namespace).is_none() {

@@ -13,7 +13,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use frazil_sql::{Names, in_lower_case};
+use frazil_sql::Names;
 use frazil_table::filter::Filter;
 use frazil_table::manifest::Manifests;
 use frazil_table::parquet::FileFormat;
@@ -40,8 +40,7 @@ impl Provider {
     pub fn new(lake: Lake, table: Table, names: &mut Names) -> Result<Self> {
         let format =
             FileFormat::of_fields(table.schema().as_struct().fields().into()).map_err(failed)?;
-        names.add(&format.arrow);
-        Ok(Self { schema: in_lower_case(&format.arrow).into(), lake, table })
+        Ok(Self { schema: names.add(&format.arrow).into(), lake, table })
     }
 }
 

@@ -3,7 +3,7 @@
 use datafusion::arrow::datatypes::Schema;
 use datafusion::logical_expr::expr::InList;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
-use frazil_sql::derive::path_of;
+use frazil_sql::path_of;
 use frazil_table::filter::{Comparison, Filter, Test};
 use iceberg::spec::{NestedFieldRef, StructType, Type};
 

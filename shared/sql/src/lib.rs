@@ -2,18 +2,21 @@
 //! which needs none of DataFusion's execution engine.
 
 pub mod derive;
+mod exact;
+mod members;
 mod names;
 mod text;
 
 use datafusion_common::config::ConfigOptions;
 use datafusion_common::{Column, DataFusionError, SchemaError};
 
-pub use self::names::{Names, in_lower_case};
+pub use self::exact::{Types, analyzer};
+pub use self::members::{Members, path_of};
+pub use self::names::Names;
 pub use self::text::Text;
 
 pub fn options() -> ConfigOptions {
     let mut options = ConfigOptions::default();
-    options.execution.time_zone = Some("+00:00".into());
     options.sql_parser.map_string_types_to_utf8view = false;
     options
 }

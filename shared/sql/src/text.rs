@@ -35,29 +35,19 @@ impl Text {
         if tokens.iter().filter(is_term).count() > MAX_TERMS {
             return Err(format!("the SQL has more than {MAX_TERMS} names and operators"));
         }
-        Ok(Self { tokens })
+        Ok(Self { tokens: without_pitfalls(tokens) })
     }
 
     pub fn as_typed(&self) -> Result<Statement, String> {
         parse(self.tokens.clone())
     }
 
-    /// With its names as DataFusion must see them.
-    pub fn respelled(&self, names: &Names) -> Result<Statement, String> {
+    /// With its names in lower case, as DataFusion sees the columns.
+    pub fn respelled(&self) -> Result<Statement, String> {
         let mut tokens = self.tokens.clone();
-        for index in 0..tokens.len() {
-            let (before, rest) = tokens.split_at_mut(index);
-            let Token::Word(word) = &mut rest[0].token else { continue };
-            let member = match before {
-                [.., parent, dot] if dot.token == Token::Period => {
-                    let parent = as_word(parent).map(|parent| parent.value.to_lowercase());
-                    names.member(parent.as_deref(), &word.value)
-                }
-                _ => None,
-            };
-            match member {
-                Some(member) => rest[0].token = Token::make_word(member, Some('"')),
-                None => word.value = word.value.to_lowercase(),
+        for token in &mut tokens {
+            if let Token::Word(word) = &mut token.token {
+                word.value = word.value.to_lowercase();
             }
         }
         parse(tokens)
@@ -78,6 +68,35 @@ impl Text {
             .filter(move |pair| is_as(&pair[0]))
             .filter_map(|pair| as_word(&pair[1]))
     }
+}
+
+/// The parser takes `user` for a function, and DataFusion has `list[1]['name']` but not `list[1].name`.
+fn without_pitfalls(typed: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let mut tokens: Vec<TokenWithSpan> = Vec::new();
+    for token in typed {
+        let with = |new| TokenWithSpan::new(new, token.span);
+        match (&*tokens, as_word(&token)) {
+            ([.., outer, dot], Some(member))
+                if dot.token == Token::Period
+                    && matches!(outer.token, Token::RBracket | Token::RParen) =>
+            {
+                tokens.pop();
+                tokens.extend(
+                    [
+                        Token::LBracket,
+                        Token::SingleQuotedString(member.value.clone()),
+                        Token::RBracket,
+                    ]
+                    .map(with),
+                );
+            }
+            (_, Some(word)) if word.keyword == Keyword::USER => {
+                tokens.push(with(Token::make_word(&word.value, Some('"'))))
+            }
+            _ => tokens.push(token),
+        }
+    }
+    tokens
 }
 
 fn as_word(token: &TokenWithSpan) -> Option<&Word> {

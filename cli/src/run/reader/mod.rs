@@ -76,6 +76,14 @@ impl<'a> Reader<'a> {
         }
         let extents = topic.extents(&partitions)?;
         let end = options.to.map_or(Position::Named(Start::Latest), Position::after);
+        if let (Some(Position::Offset(last)), Some(_)) = (options.to, &options.job)
+            && extents.values().any(|extent| extent.end <= last)
+        {
+            tracing::warn!(
+                "{} does not reach offset {last} in every partition, and is read to its present end",
+                config.topic
+            );
+        }
         let mut reader = Self {
             job,
             ends: if options.has_end() { end.resolve(&topic, &extents)? } else { BTreeMap::new() },

@@ -1,5 +1,6 @@
 //! One statement for one schema of the source: which rows it gives, and on which it fails.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use arrow_array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array, new_null_array};
@@ -7,7 +8,7 @@ use arrow_schema::{Field, SchemaRef};
 use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
 use arrow_select::take::take;
-use frazil_config::Derive;
+use frazil_config::{Derive, same_name};
 use frazil_table::parquet::FileFormat;
 use iceberg::spec::{NestedField, NestedFieldRef};
 
@@ -34,10 +35,14 @@ pub(crate) struct Derived {
 }
 
 impl Pipeline {
-    pub(crate) fn derivation(&self, derive: &Derive, source: &SchemaRef) -> Result<Derivation> {
-        let planner = self.planner.ok_or(Error::configure(
+    pub(crate) fn planner(&self) -> Result<super::Planner> {
+        self.planner.ok_or(Error::configure(
             "this program holds no SQL engine; deploy `frazil-ingest-sql` as the ingest function",
-        ))?;
+        ))
+    }
+
+    pub(crate) fn derivation(&self, derive: &Derive, source: &SchemaRef) -> Result<Derivation> {
+        let planner = self.planner()?;
         let in_sql = |why: String| Error::configure(format!("its `sql`: {why}"));
         let projection = planner(&derive.sql, source).map_err(in_sql)?;
         let (own, mut fields) = (columns::place_fields(&self.config), Vec::new());
@@ -62,7 +67,7 @@ impl Derivation {
 
     /// `format` is the derived table's.
     pub fn derive(&self, source: &RecordBatch, format: &FileFormat) -> Result<Derived> {
-        let mut failures = rescued::misreadings(source, &self.outline().reads);
+        let mut failures = rescued::misreadings(source, &self.outline().chooses_by);
         let mut is_usable = vec![true; source.num_rows()];
         failures.iter().for_each(|(row, _)| is_usable[*row as usize] = false);
         let numbers =
@@ -90,8 +95,21 @@ impl Derivation {
                 }
             }
         }
+        // The others count only if the filter keeps them.
+        let misread = BTreeMap::from_iter(rescued::misreadings(source, &self.outline().reads));
+        let is_sound =
+            BooleanArray::new(origins.iter().map(|row| !misread.contains_key(row)).collect(), None);
+        failures.extend(
+            origins
+                .extract_if(.., |row| misread.contains_key(row))
+                .map(|row| (row, misread[&row].clone())),
+        );
         failures.sort();
-        Ok(Derived { rows: concat_batches(&format.arrow, &parts)?, origins, failures })
+        Ok(Derived {
+            rows: filter_record_batch(&concat_batches(&format.arrow, &parts)?, &is_sound)?,
+            origins,
+            failures,
+        })
     }
 
     fn attempt(
@@ -105,7 +123,7 @@ impl Derivation {
         }
         let column = |field: &Field| -> std::result::Result<ArrayRef, String> {
             let name = field.name();
-            let is_it = |column: &Field| column.name().to_lowercase() == name.to_lowercase();
+            let is_it = |column: &Field| same_name(column.name(), name);
             let values = match self.outline().columns.iter().position(is_it) {
                 _ if columns::is_place(name) => columns::by_name(source, name)
                     .map(|own| take(own, &origins, None).expect("they are its rows")),
@@ -113,7 +131,7 @@ impl Derivation {
             };
             match values {
                 Some(values) => fit(&values, field.data_type()).ok_or_else(|| {
-                    format!("the value of `{name}` does not fit that column's type")
+                    format!("the value of `{name}` does not fit that column's type; see `frazil retype`, and then `frazil fill`")
                 }),
                 None => Ok(new_null_array(field.data_type(), origins.len())),
             }

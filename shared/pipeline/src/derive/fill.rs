@@ -10,24 +10,17 @@ use arrow_select::filter::filter_record_batch;
 use arrow_select::take::take_record_batch;
 use frazil_config::Derive;
 use frazil_table::Table;
-use frazil_table::manifest::{DataFile, Manifests};
+use frazil_table::manifest::Manifests;
 use frazil_table::parquet::FileFormat;
 use frazil_table::scan::Scan;
-use frazil_table::snapshot::NewSnapshot;
-use frazil_table::writer::TableWriter;
-use iceberg::spec::Operation;
 
-use super::places::Places;
+use super::additions::{Additions, FILLED};
+use super::places::{Place, Places};
 use super::{Derivation, Derived};
 use crate::commit::by_names;
 use crate::committed::Committed;
-use crate::deadline::{Retries, check_not_abandoned, require_committed, retrying};
-use crate::retype::Retypes;
+use crate::deadline::retrying;
 use crate::{Deadline, Error, Pipeline, Remedy, Result, columns};
-
-/// A random mark of the last fill.
-const FILLED: &str = "frazil.filled";
-const MAX_MEMORY: usize = 128 << 20;
 
 #[derive(Debug, Default, Clone, Copy)]
 pub struct Filled {
@@ -36,11 +29,17 @@ pub struct Filled {
     pub dead_letters: u64,
 }
 
-/// Rows on their way into one table.
-struct Additions {
-    table: Table,
-    batches: Vec<RecordBatch>,
-    files: Vec<Arc<DataFile>>,
+/// The records that a table has already.
+struct Held {
+    places: Places,
+    /// Another writer's rows cannot be recognised, and so are taken by the first fill only.
+    was_filled: bool,
+}
+
+impl Held {
+    fn has(&self, place: Option<Place>) -> bool {
+        place.map_or(self.was_filled, |place| self.places.contains(place))
+    }
 }
 
 impl Pipeline {
@@ -58,28 +57,18 @@ impl Pipeline {
         let (table, format) = self.table_to_fill(derive, &derivation, &main, dry_run).await?;
         let letters = lake.catalog.load(&derive.dead_letter_table()).await?;
         let (present, known_failures) =
-            (self.places_in(table.as_ref()).await?, self.places_in(letters.as_ref()).await?);
-        // Another writer's rows cannot be recognised, and so are taken the first time only.
-        let is_first = |table: &Option<Table>| {
-            table.as_ref().is_none_or(|table| table.property(FILLED).is_none())
-        };
-        let (takes_foreign, takes_foreign_failures) = (is_first(&table), is_first(&letters));
+            (self.held_by(table.as_ref()).await?, self.held_by(letters.as_ref()).await?);
         let mut rows = table.filter(|_| !dry_run).map(Additions::to);
-        let (mut new_letters, mut mended, mut report) =
-            (None, Places::default(), Filled::default());
+        let (mut new_letters, mut report) = (None, Filled::default());
+        let (mut examined, mut failing) = (Places::default(), Places::default());
 
         let live = Manifests::new(lake.storage.clone()).live(&main).await?;
         for piece in scan.pieces(&live, 1) {
             let mut reader = scan.open(&piece).await?;
             while let Some(source) = reader.next().await? {
-                let is_lacking = self.places(&source).into_iter().map(|place| {
-                    // A fill that was cut short can have left a record in both tables.
-                    place
-                        .filter(|place| present.contains(*place) && known_failures.contains(*place))
-                        .into_iter()
-                        .for_each(|place| mended.insert(place));
-                    place.map_or(takes_foreign, |place| !present.contains(place))
-                });
+                let places = self.places(&source);
+                places.iter().flatten().for_each(|place| examined.insert(*place));
+                let is_lacking = places.into_iter().map(|place| !present.has(place));
                 let source =
                     filter_record_batch(&source, &BooleanArray::new(is_lacking.collect(), None))?;
                 let Derived { rows: derived, mut failures, .. } =
@@ -90,19 +79,11 @@ impl Pipeline {
                 rows.add(self, derived).await?;
 
                 let places = self.places(&source);
-                for (row, place) in
-                    (0..).zip(&places).filter_map(|(row, place)| Some((row, (*place)?)))
-                {
-                    if known_failures.contains(place)
-                        && failures.binary_search_by_key(&row, |(row, _)| *row).is_err()
-                    {
-                        mended.insert(place);
-                    }
-                }
-                failures.retain(|(row, _)| {
-                    places[*row as usize]
-                        .map_or(takes_foreign_failures, |place| !known_failures.contains(place))
-                });
+                failures
+                    .iter()
+                    .filter_map(|(row, _)| places[*row as usize])
+                    .for_each(|place| failing.insert(place));
+                failures.retain(|(row, _)| !known_failures.has(places[*row as usize]));
                 if !failures.is_empty() {
                     let letters = match &mut new_letters {
                         Some(letters) => letters,
@@ -116,9 +97,17 @@ impl Pipeline {
             additions.commit(self, started).await?;
         }
         if !dry_run {
-            self.retract(&derive.dead_letter_table(), |place| mended.contains(place)).await?;
+            self.retract(&derive.dead_letter_table(), |place| {
+                examined.contains(place) && !failing.contains(place)
+            })
+            .await?;
         }
         Ok(report)
+    }
+
+    async fn held_by(&self, table: Option<&Table>) -> Result<Held> {
+        let was_filled = table.is_some_and(|table| table.property(FILLED).is_some());
+        Ok(Held { places: self.places_in(table).await?, was_filled })
     }
 
     async fn main_without_debts(&self, dry_run: bool) -> Result<Table> {
@@ -188,57 +177,4 @@ fn as_dead_letters(
         &RecordBatch::try_from_iter(named)?,
         &FileFormat::new(table.schema(), &Default::default())?,
     )
-}
-
-impl Additions {
-    fn to(table: Table) -> Self {
-        Self { table, batches: Vec::new(), files: Vec::new() }
-    }
-
-    async fn add(&mut self, pipeline: &Pipeline, rows: RecordBatch) -> Result<()> {
-        self.batches.push(rows);
-        if self.batches.iter().map(RecordBatch::get_array_memory_size).sum::<usize>() >= MAX_MEMORY
-        {
-            self.write(pipeline).await?;
-        }
-        Ok(())
-    }
-
-    async fn write(&mut self, pipeline: &Pipeline) -> Result<()> {
-        let writer = TableWriter::new(&pipeline.lake, &self.table)?;
-        self.files.extend(writer.regroup(&std::mem::take(&mut self.batches)).await?);
-        Ok(())
-    }
-
-    async fn commit(mut self, pipeline: &Pipeline, started: i64) -> Result<()> {
-        self.write(pipeline).await?;
-        let (lake, mut table) = (&pipeline.lake, self.table.clone());
-        let (manifests, mut retries) =
-            (Manifests::new(lake.storage.clone()), Retries::new(&*lake.host));
-        let mark = lake.host.uuid().to_string();
-        while !self.files.is_empty() && table.property(FILLED) != Some(&mark) {
-            if table.uuid() != self.table.uuid()
-                || table.property(FILLED) != self.table.property(FILLED)
-                || !Retypes::are_the_same(&table, &self.table)
-            {
-                return Err(Error::new(
-                    Remedy::Retry,
-                    "it was filled, retyped or replaced meanwhile",
-                ));
-            }
-            check_not_abandoned(&*lake.host, started)?;
-            let mut snapshot = NewSnapshot {
-                added: self.files.clone(),
-                ..NewSnapshot::new(lake, Operation::Append)
-            };
-            snapshot.properties.insert(FILLED.into(), mark.clone());
-            let Err(failure) = require_committed(snapshot.commit(lake, &table, &manifests).await?)
-            else {
-                break;
-            };
-            retries.after(failure.clone()).await?;
-            table = lake.catalog.load(&table.name).await?.ok_or(failure)?;
-        }
-        Ok(())
-    }
 }

@@ -66,7 +66,7 @@ pub(super) fn fit(values: &ArrayRef, wanted: &DataType) -> Option<ArrayRef> {
         (Struct(found), Struct(members)) => {
             let member = |field: &Arc<Field>| {
                 let is_it =
-                    |other: &Arc<Field>| other.name().to_lowercase() == field.name().to_lowercase();
+                    |other: &Arc<Field>| frazil_config::same_name(other.name(), field.name());
                 match found.iter().position(is_it) {
                     Some(index) => fit(values.as_struct().column(index), field.data_type()),
                     None => Some(new_null_array(field.data_type(), values.len())),

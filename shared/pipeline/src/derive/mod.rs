@@ -3,11 +3,13 @@
 //! Their rows and dead letters travel as routed rows do. The SQL itself is run by a [`Planner`]
 //! from outside, so that a program without one need not hold DataFusion.
 
+mod additions;
 mod evaluate;
 mod fill;
 mod fit;
 mod places;
 mod rescued;
+mod retract;
 mod tables;
 
 use arrow_array::{RecordBatch, UInt32Array};
@@ -15,6 +17,7 @@ use arrow_schema::{Field, Schema};
 
 pub(crate) use self::evaluate::{Derivation, Derived};
 pub use self::fill::Filled;
+pub(crate) use self::tables::is_proven;
 
 /// From the SQL and the schema of `source`.
 pub type Planner = fn(&str, &Schema) -> Result<Box<dyn Projection>, String>;
@@ -32,6 +35,8 @@ pub struct Outline {
     pub columns: Vec<Field>,
     /// Columns of the source, each with the members that lead to what is read of it.
     pub reads: Vec<Vec<String>>,
-    /// Names that the source has no column for, and that read as null.
+    /// Those of them by which it filters.
+    pub chooses_by: Vec<Vec<String>>,
+    /// Full names that the source has no column for, and that read as null.
     pub absent: Vec<String>,
 }

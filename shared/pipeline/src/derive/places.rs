@@ -1,21 +1,15 @@
-//! Sets of records, told apart by Frazil's columns, and the removal of their rows from a table.
+//! Sets of records, told apart by Frazil's columns.
 
 use std::collections::HashMap;
 
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
-use frazil_ledger::Spans;
-use frazil_table::deletes::{DeleteIndex, DeleteLoader, write_deletes};
-use frazil_table::manifest::{Content, Manifests};
-use frazil_table::parquet::FileFormat;
-use frazil_table::scan::{fetch, scan};
-use frazil_table::snapshot::NewSnapshot;
-use frazil_table::{Table, schema};
-use iceberg::spec::Operation;
+use frazil_table::Table;
+use frazil_table::manifest::Manifests;
+use frazil_table::scan::scan;
 use roaring::RoaringTreemap;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::deadline::{require_committed, retrying};
 use crate::recovery::longs;
 use crate::{Pipeline, Result, columns};
 
@@ -31,6 +25,15 @@ struct Stream {
 #[derive(Clone, Copy)]
 pub(super) struct Place(Stream, u64);
 
+impl Place {
+    /// Its partition and offset, if it is in this generation of this topic.
+    pub fn within(self, topic: &str, generation: i32) -> Option<(i32, i64)> {
+        let Self(stream, offset) = self;
+        ((stream.topic, stream.generation) == (xxh3_64(topic.as_bytes()), generation.into()))
+            .then_some((stream.partition as i32, offset as i64))
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Places(HashMap<Stream, RoaringTreemap>);
 
@@ -44,7 +47,7 @@ impl Places {
     }
 }
 
-fn place_ids(table: &Table) -> Vec<i32> {
+pub(super) fn place_ids(table: &Table) -> Vec<i32> {
     let fields = table.schema().as_struct().fields().iter();
     fields.filter(|field| columns::is_place(&field.name)).map(|field| field.id).collect()
 }
@@ -86,68 +89,5 @@ impl Pipeline {
             scan(&self.lake, table, &live, &place_ids(table), visit).await?;
         }
         Ok(places)
-    }
-
-    /// Deletes the rows of some records from a table, if there is one.
-    pub(super) async fn retract(&self, name: &str, goes: impl Fn(Place) -> bool) -> Result<()> {
-        retrying(&*self.lake.host, || self.try_retract(name, &goes)).await
-    }
-
-    async fn try_retract(&self, name: &str, goes: &impl Fn(Place) -> bool) -> Result<()> {
-        let lake = &self.lake;
-        let Some(table) =
-            lake.catalog.load(name).await?.filter(|table| !place_ids(table).is_empty())
-        else {
-            return Ok(());
-        };
-        let format = FileFormat::of_fields(schema::keep_only(
-            table.schema().as_struct().fields(),
-            &place_ids(&table),
-        ))?;
-        let manifests = Manifests::new(lake.storage.clone());
-        let live = manifests.live(&table).await?;
-        let (index, mut loader) =
-            (DeleteIndex::new(&live, &table), DeleteLoader::new(&lake.storage, &table));
-        let (mut snapshot, mut deletes) = (NewSnapshot::new(lake, Operation::Delete), Vec::new());
-        for entry in live.iter().filter(|entry| entry.file.content == Content::Data) {
-            let places = self
-                .places(&fetch(lake, &entry.file, &(0..entry.file.rows).collect(), &format).await?);
-            let going = (0..).zip(places).filter(|(_, place)| place.is_some_and(goes));
-            let going: RoaringTreemap = going.map(|(position, _)| position).collect();
-            let deleted = loader.filter(&entry.file, &index.files_for(entry)).await?.positions;
-            if !going.is_subset(&deleted) {
-                snapshot.removed.extend(index.files_only_for(entry));
-                match going | deleted {
-                    all if all.len() == entry.file.rows => {
-                        snapshot.removed.push(entry.file.clone())
-                    }
-                    some => deletes.push((entry.file.clone(), some)),
-                }
-            }
-        }
-        if snapshot.removed.is_empty() && deletes.is_empty() {
-            return Ok(());
-        }
-        snapshot.added = write_deletes(lake, &table, &deletes).await?;
-        require_committed(snapshot.commit(lake, &table, &manifests).await?)
-    }
-
-    /// For offsets that are about to be taken from Kafka again, by partition.
-    pub(crate) async fn retract_derived(
-        &self,
-        topic: &str,
-        generation: i32,
-        offsets: &std::collections::BTreeMap<i32, Spans>,
-    ) -> Result<()> {
-        let goes = |Place(stream, offset): Place| {
-            (stream.topic, stream.generation) == (xxh3_64(topic.as_bytes()), generation.into())
-                && offsets
-                    .get(&(stream.partition as i32))
-                    .is_some_and(|gone| gone.contains(offset as i64))
-        };
-        for name in self.config.derived.iter().flat_map(frazil_config::Derive::tables) {
-            self.retract(&name, goes).await?;
-        }
-        Ok(())
     }
 }

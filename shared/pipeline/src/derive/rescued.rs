@@ -39,7 +39,8 @@ fn is_lost(rows: &RecordBatch, row: usize, keys: &[String], value: &RawValue) ->
     let is_empty = matches!(value.get(), "[]" | "{}");
     let (mut fields, mut columns) = (rows.schema_ref().fields(), rows.columns());
     for key in keys {
-        let Some(index) = fields.iter().position(|field| field.name().to_lowercase() == *key)
+        let Some(index) =
+            fields.iter().position(|field| frazil_config::same_name(field.name(), key))
         else {
             return !is_empty;
         };

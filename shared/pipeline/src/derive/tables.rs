@@ -1,24 +1,29 @@
 //! A derived table, created or grown for its SQL.
 
-use std::collections::BTreeSet;
-
-use frazil_config::{Derive, is_near, nearest};
+use frazil_config::{Derive, is_near, nearest, same_name};
 use frazil_decode::Inferred;
 use frazil_table::Table;
-use frazil_table::catalog::{Change, NewTable};
+use frazil_table::catalog::{Change, NewTable, Outcome};
 use frazil_table::parquet::FileFormat;
 use iceberg::TableUpdate;
-use iceberg::spec::Schema;
+use iceberg::spec::{PrimitiveType, Schema};
 
 use super::Derivation;
+use crate::retype::note_inferred_longs;
 use crate::{Error, Pipeline, Result, columns, evolve};
 
-/// Names that the SQL reads, and that records have had, if only with nulls.
-const NULL_COLUMNS: &str = "frazil.null-columns";
+/// A hash of the SQL that has been found to suit the records.
+const PROVEN_SQL: &str = "frazil.proven-sql";
+/// Ingest retypes a table only while that takes a moment.
+const MAX_WIDENED_BYTES: u64 = 64 << 20;
 
-fn null_columns(table: Option<&Table>) -> BTreeSet<String> {
-    let stored = table.and_then(|table| table.property(NULL_COLUMNS));
-    stored.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+fn fingerprint(derive: &Derive) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(derive.sql.as_bytes()))
+}
+
+/// From then on, what goes wrong is put down to the records and not to the SQL.
+pub(crate) fn is_proven(derive: &Derive, table: Option<&Table>) -> bool {
+    table.and_then(|table| table.property(PROVEN_SQL)) == Some(&fingerprint(derive))
 }
 
 impl Pipeline {
@@ -26,23 +31,25 @@ impl Pipeline {
     /// `seen` are the keys of the records at hand.
     fn check_absent(
         &self,
+        derive: &Derive,
         derivation: &Derivation,
         table: Option<&Table>,
         seen: &[String],
     ) -> Result<()> {
-        let declared = self.config.columns.fields.iter().map(|field| &field.name);
-        let mut known = null_columns(table);
-        known.extend(seen.iter().chain(declared).map(|name| name.to_lowercase()));
-        let Some(name) = derivation.outline().absent.iter().find(|name| !known.contains(*name))
-        else {
-            return Ok(());
+        let declared = evolve::schema_of(self.config.columns.fields.clone())?;
+        let is_known = |name: &String| {
+            seen.iter()
+                .chain(declared.field_id_to_name_map().values())
+                .any(|known| same_name(known, name))
         };
+        let unknown = derivation.outline().absent.iter().find(|name| !is_known(name));
+        let Some(name) = unknown.filter(|_| !is_proven(derive, table)) else { return Ok(()) };
         let columns = derivation.source.fields().iter().map(|field| field.name());
         let hint = nearest(name, columns.chain(seen).map(String::as_str))
             .filter(|hint| is_near(name, hint) || name.len() < 5);
         let hint = hint.map(|hint| format!(" (the nearest is `{hint}`)")).unwrap_or_default();
         Err(Error::configure(format!(
-            "its `sql` reads `{name}`, which no record has had{hint}; correct it, or declare the column in `columns`"
+            "its `sql` reads `{name}`, which is no column yet{hint}; correct it, or declare the column in `columns`"
         )))
     }
 
@@ -54,6 +61,11 @@ impl Pipeline {
         let mut table =
             evolve::new_table(&derive.table, schema, terms, self.config.format_version)?;
         table.properties.extend(evolve::bloom_filters(&derive.maintenance, &table.schema));
+        table.properties.extend(note_inferred_longs(
+            None,
+            &evolve::schema_of(Vec::new())?,
+            &table.schema,
+        ));
         Ok(table)
     }
 
@@ -71,7 +83,7 @@ impl Pipeline {
         seen: &[String],
     ) -> Result<(Option<Table>, FileFormat)> {
         let table = self.lake.catalog.load(&derive.table).await?;
-        self.check_absent(derivation, table.as_ref(), seen)?;
+        self.check_absent(derive, derivation, table.as_ref(), seen)?;
         let schema = match &table {
             Some(table) => self.derived_schema(table, derivation)?,
             None => self.new_derived_table(derive, derivation)?.schema,
@@ -89,7 +101,7 @@ impl Pipeline {
     ) -> Result<Table> {
         let (name, catalog) = (&derive.table, &self.lake.catalog);
         let present = catalog.load(name).await?;
-        self.check_absent(derivation, present.as_ref(), seen)?;
+        self.check_absent(derive, derivation, present.as_ref(), seen)?;
         let mut table = match present {
             Some(table) => table,
             None => {
@@ -111,17 +123,24 @@ impl Pipeline {
             .partition_by
             .as_deref()
             .filter(|terms| applied != Some(&evolve::describe(terms)));
-        if let Some(outcome) =
-            evolve::alter(&self.lake, &table, &Inferred { fields, ..Inferred::default() }, terms)
-                .await?
+        if let Some(outcome) = evolve::alter(
+            &self.lake,
+            &table,
+            &Inferred { fields, is_from_records: true, ..Inferred::default() },
+            terms,
+        )
+        .await?
         {
             table = self.reload_after(name, outcome).await?;
         }
-        let (mut nulls, absent) = (null_columns(Some(&table)), &derivation.outline().absent);
-        if absent.iter().any(|name| !nulls.contains(name)) {
-            nulls.extend(absent.iter().cloned());
+        while table.total("total-files-size").is_some_and(|size| size <= MAX_WIDENED_BYTES)
+            && self.widen(&table, now_doubles(&table, derivation)?, &[]).await?
+        {
+            table = self.reload_after(name, Outcome::Committed).await?;
+        }
+        if !is_proven(derive, Some(&table)) {
             let mut change = Change::to(&table);
-            let updates = [(NULL_COLUMNS.into(), serde_json::json!(nulls).to_string())].into();
+            let updates = [(PROVEN_SQL.into(), fingerprint(derive))].into();
             change.updates.push(TableUpdate::SetProperties { updates });
             table = self.reload_after(name, catalog.commit(&table, change).await?).await?;
         }
@@ -129,10 +148,30 @@ impl Pipeline {
     }
 }
 
+/// The ids of the table's columns for which the SQL gives doubles, as it may once the main table's
+/// have been retyped.
+fn now_doubles(table: &Table, derivation: &Derivation) -> Result<std::collections::BTreeSet<i32>> {
+    let given = evolve::schema_of(derivation.fields.clone())?;
+    let doubles = given
+        .field_id_to_fields()
+        .values()
+        .filter(|field| *field.field_type == PrimitiveType::Double.into());
+    Ok(doubles
+        .filter_map(|field| {
+            Some(
+                table
+                    .schema()
+                    .field_by_name_case_insensitive(given.name_by_field_id(field.id)?)?
+                    .id,
+            )
+        })
+        .collect())
+}
+
 fn check_partitioning(derive: &Derive, derivation: &Derivation, schema: &Schema) -> Result<()> {
     let selected = || derivation.outline().columns.iter().map(|column| column.name().as_str());
     for term in derive.partition_by.iter().flatten() {
-        let is_awaited = selected().any(|name| name.eq_ignore_ascii_case(&term.column));
+        let is_awaited = selected().any(|name| same_name(name, &term.column));
         let checked = match schema.field_by_name_case_insensitive(&term.column) {
             Some(source) => term.check_source(&source.field_type),
             None if is_awaited => Ok(()),

@@ -9,7 +9,7 @@ use super::dead_letters::letters_for;
 use super::files::{Outlet, Portion};
 use super::{Ingested, Input, Rows, Target};
 use crate::commit::by_names;
-use crate::derive::{Derivation, Derived};
+use crate::derive::{Derivation, Derived, is_proven};
 use crate::{Pipeline, Result, columns};
 
 /// A derived table that is ready for the rows of one schema of the main table.
@@ -45,7 +45,7 @@ impl Pipeline {
     ) -> Result<Ingested> {
         let mut counts = Ingested::default();
         let failures = match self.prepared(derive, target, main).await? {
-            Some(prepared) => {
+            Ok(prepared) => {
                 let Derived { rows, origins, failures } =
                     prepared.derivation.derive(&main.rows, &prepared.outlet.format)?;
                 counts.derived_rows = origins.len() as u64;
@@ -53,7 +53,7 @@ impl Pipeline {
                 portions.push(Portion::new(prepared.outlet.clone(), rows, records));
                 failures
             }
-            None => (0..main.accepted.len() as u32).map(|row| (row, NO_COLUMNS.into())).collect(),
+            Err(why) => (0..main.accepted.len() as u32).map(|row| (row, why.clone())).collect(),
         };
         counts.derived_dead_letters = failures.len() as u64;
         let rejected = Vec::from_iter(
@@ -70,27 +70,36 @@ impl Pipeline {
         Ok(counts)
     }
 
-    /// `None` while no record has had a field, as when the first are tombstones.
+    /// The inner error is why no row can be derived from these records, through no fault of the SQL's.
     async fn prepared(
         &self,
         derive: &Derive,
         target: &Target,
         main: &Rows<'_>,
-    ) -> Result<Option<Arc<Prepared>>> {
+    ) -> Result<std::result::Result<Arc<Prepared>, String>> {
         let source = main.rows.schema_ref();
         let known = target.derived.lock().expect("not poisoned").get(&derive.table).cloned();
         if let Some(known) = known.filter(|known| known.derivation.source == *source) {
-            return Ok(Some(known));
+            return Ok(Ok(known));
         }
         let seen = &main.inferred.names_seen;
         if seen.is_empty() && source.fields().iter().all(|field| columns::is_own(field.name())) {
-            return Ok(None);
+            return Ok(Err(NO_COLUMNS.into()));
         }
-        let derivation = self.derivation(derive, source)?;
+        self.planner()?;
+        let derivation = match self.derivation(derive, source) {
+            // As when an odd first value has given a new column its type.
+            Err(error)
+                if is_proven(derive, self.lake.catalog.load(&derive.table).await?.as_ref()) =>
+            {
+                return Ok(Err(error.message));
+            }
+            derivation => derivation?,
+        };
         let table = self.derived_table(derive, &derivation, &target.main().table, seen).await?;
         let prepared = Arc::new(Prepared { derivation, outlet: outlet(table)? });
         target.derived.lock().expect("not poisoned").insert(derive.table.clone(), prepared.clone());
-        Ok(Some(prepared))
+        Ok(Ok(prepared))
     }
 
     async fn letter_outlet(&self, derive: &Derive, target: &Target) -> Result<Arc<Outlet>> {

@@ -75,6 +75,16 @@ impl Pipeline {
     pub(crate) async fn widen_for(&self, table: &Table, arrivals: &[Arrival]) -> Result<bool> {
         let wanted: BTreeSet<i32> =
             arrivals.iter().flat_map(|arrival| arrival.file.fractions.iter().copied()).collect();
+        self.widen(table, wanted, arrivals).await
+    }
+
+    /// The same for one of the columns with these ids, if any is a long that may be retyped.
+    pub(crate) async fn widen(
+        &self,
+        table: &Table,
+        wanted: BTreeSet<i32>,
+        arrivals: &[Arrival],
+    ) -> Result<bool> {
         let widenable = if wanted.is_empty() { Vec::new() } else { widenable_ids(table) };
         let Some(id) =
             wanted.into_iter().find(|id| widenable.contains(id) && obstacle(table, *id).is_none())
@@ -92,7 +102,18 @@ impl Pipeline {
             replacement(table, old, &double),
             Edit::Retype { old: old.clone(), spelling: None },
         );
-        if job.suits(arrivals).await? && job.run(false).await?.set_aside == 0 {
+        let has_worked = match async {
+            Ok::<_, crate::Error>(
+                job.suits(arrivals).await? && job.run(false).await?.set_aside == 0,
+            )
+        }
+        .await
+        {
+            // A table without `_rescued` refuses a value that would go there.
+            Err(error) if error.message.contains(super::record::NO_RESCUED) => false,
+            outcome => outcome?,
+        };
+        if has_worked {
             tracing::info!(table = table.name, column = name, "retyped a long column to double");
             return Ok(true);
         }

@@ -18,6 +18,8 @@ use serde::{Deserialize, Serialize};
 use crate::{Result, columns};
 
 const RETYPED: &str = "frazil.retyped";
+pub(super) const NO_RESCUED: &str =
+    "some values do not fit the new type, and the table has no `_rescued` to keep them";
 
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
@@ -222,10 +224,7 @@ impl Retypes {
         self.set_aside.fetch_add(rescued.set_aside, Ordering::Relaxed);
         match rescued_at {
             Some(index) => arrays[index] = rescued.finish(),
-            None if rescued.set_aside > 0 => return Err(Error::Refused(
-                "some values do not fit the new type, and the table has no `_rescued` to keep them"
-                    .into(),
-            )),
+            None if rescued.set_aside > 0 => return Err(Error::Refused(NO_RESCUED.into())),
             None => {}
         }
         Ok(RecordBatch::try_new(format.arrow.clone(), arrays)?)

@@ -7,7 +7,7 @@ use arrow_schema::{DataType, SchemaRef};
 use datafusion_common::config::ConfigOptions;
 use datafusion_common::{Result, TableReference};
 use datafusion_expr::logical_plan::builder::LogicalTableSource;
-use datafusion_expr::planner::{ContextProvider, ExprPlanner};
+use datafusion_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion_expr::{
     AggregateUDF, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF,
 };
@@ -18,17 +18,17 @@ use datafusion_functions_nested::planner::{FieldAccessPlanner, NestedFunctionPla
 use datafusion_optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
 use datafusion_optimizer::optimize_projections::OptimizeProjections;
 use datafusion_optimizer::simplify_expressions::SimplifyExpressions;
-use datafusion_optimizer::{Analyzer, Optimizer, OptimizerContext};
+use datafusion_optimizer::{Optimizer, OptimizerContext};
 use datafusion_sql::planner::SqlToRel;
 use sqlparser::ast::Statement;
+
+use crate::{Members, Types};
 
 /// By name, and by each alias.
 pub(super) static FUNCTIONS: LazyLock<HashMap<String, Arc<ScalarUDF>>> = LazyLock::new(|| {
     let mut by_name = HashMap::new();
     let nested = datafusion_functions_nested::all_default_nested_functions();
     for function in datafusion_functions::all_default_functions().into_iter().chain(nested) {
-        let function =
-            function.inner().with_updated_config(&crate::options()).map_or(function, Arc::new);
         by_name.extend(function.aliases().iter().map(|alias| (alias.clone(), function.clone())));
         by_name.insert(function.name().into(), function);
     }
@@ -41,11 +41,14 @@ struct Context {
     planners: Vec<Arc<dyn ExprPlanner>>,
 }
 
-pub(super) fn plan(statement: Statement, source: &SchemaRef) -> Result<LogicalPlan> {
+/// Also gives the paths of the members that it reads and that the source lacks.
+pub(super) fn plan(statement: Statement, source: &SchemaRef) -> Result<(LogicalPlan, Vec<String>)> {
+    let members = Arc::new(Members { absent: Some(Default::default()) });
     let context = Context {
         source: source.clone(),
         options: crate::options().into(),
         planners: vec![
+            members.clone(),
             Arc::new(CoreFunctionPlanner::default()),
             Arc::new(NestedFunctionPlanner),
             Arc::new(FieldAccessPlanner),
@@ -54,13 +57,25 @@ pub(super) fn plan(statement: Statement, source: &SchemaRef) -> Result<LogicalPl
         ],
     };
     let plan = SqlToRel::new(&context).sql_statement_to_plan(statement)?;
-    let plan = Analyzer::new().execute_and_check(plan, &context.options, |_, _| {})?;
+    let plan = crate::analyzer().execute_and_check(plan, &context.options, |_, _| {})?;
     let optimizer = Optimizer::with_rules(vec![
         Arc::new(SimplifyExpressions::new()),
         Arc::new(CommonSubexprEliminate::new()),
         Arc::new(OptimizeProjections::new()),
     ]);
-    optimizer.optimize(plan, &OptimizerContext::new_with_config_options(context.options), |_, _| {})
+    let plan = optimizer.optimize(
+        plan,
+        &OptimizerContext::new_with_config_options(context.options),
+        |_, _| {},
+    )?;
+    Ok((
+        plan,
+        members
+            .absent
+            .iter()
+            .flat_map(|paths| paths.lock().expect("not poisoned").clone())
+            .collect(),
+    ))
 }
 
 impl ContextProvider for Context {
@@ -71,6 +86,10 @@ impl ContextProvider for Context {
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
         &self.planners
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(Arc::new(Types))
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {

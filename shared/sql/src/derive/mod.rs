@@ -4,16 +4,18 @@ mod context;
 mod refusals;
 mod steps;
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use datafusion_common::{Column, TableReference};
 use frazil_config::Config;
 use frazil_pipeline::derive::{Outline, Projection};
+use sqlparser::ast::{Expr, Select, SelectItem, VisitMut, VisitorMut};
 
 use self::steps::Steps;
-pub use self::steps::path_of;
-use crate::{Names, Text, explain, in_lower_case, missing_column};
+use crate::{Names, Text, explain, missing_column};
 
 /// Finds what can be found before the source's columns are known.
 pub fn check(config: &Config) -> Result<(), String> {
@@ -35,16 +37,19 @@ struct Planned {
 pub fn plan(sql: &str, source: &Schema) -> Result<Box<dyn Projection>, String> {
     let (text, mut names) = (Text::new(sql)?, Names::default());
     refusals::check(&text)?;
-    names.add(source);
-    let (statement, mut absent) = (text.respelled(&names)?, Vec::<String>::new());
-    let mut fields = in_lower_case(source).fields().to_vec();
+    let (mut statement, mut absent) = (text.respelled()?, Vec::<String>::new());
+    _ = statement.visit(&mut MemberNamer);
+    let mut fields = names.add(source).fields().to_vec();
     let (plan, input) = loop {
         let input = Arc::new(Schema::new(fields.clone()));
         let error = match context::plan(statement.clone(), &input) {
-            Ok(plan) => break (plan, input),
+            Ok((plan, mut members)) => {
+                absent.append(&mut members);
+                break (plan, input);
+            }
             Err(error) => error,
         };
-        let missing = missing_column(&error).map(|(column, _)| column.name.clone());
+        let missing = missing_column(&error).and_then(|(column, others)| outermost(column, others));
         match missing.filter(|name| input.field_with_name(name).is_err()) {
             Some(name) => {
                 fields.push(Field::new(&name, DataType::Null, true).into());
@@ -55,27 +60,48 @@ pub fn plan(sql: &str, source: &Schema) -> Result<Box<dyn Projection>, String> {
     };
     let mut columns = Vec::<Field>::new();
     for field in plan.schema().fields() {
-        // DataFusion calls a member `source.user[id]`.
-        let member = || {
-            field
-                .name()
-                .strip_suffix(']')?
-                .rsplit_once('[')
-                .filter(|(of, _)| !of.contains(' '))
-                .map(|(_, member)| member)
-        };
-        let name = text.output_name(&names, field.name()).or_else(member);
-        let is_new = |name: &&str| {
-            columns.iter().all(|other| other.name().to_lowercase() != name.to_lowercase())
-        };
-        let name = name
-            .filter(is_new)
-            .ok_or(format!("give `{}` a name of its own with AS", field.name()))?;
+        let name = text.output_name(&names, field.name());
+        let name = name.ok_or(format!("give `{}` a name with AS", field.name()))?;
         columns.push(Field::new(name, field.data_type().clone(), true));
     }
     let steps = Steps::of(&plan).map_err(explain)?;
-    let outline = Outline { columns, reads: steps::paths_read(&plan), absent };
+    let outline = Outline {
+        columns,
+        reads: steps::paths_read(&plan),
+        chooses_by: steps::paths_that_choose(&plan),
+        absent,
+    };
     Ok(Box::new(Planned { outline, input, steps }))
+}
+
+/// Calls `user.id` just `id`, whether the source has that member yet or not.
+struct MemberNamer;
+
+impl VisitorMut for MemberNamer {
+    type Break = ();
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        for item in &mut select.projection {
+            if let SelectItem::UnnamedExpr(expr) = item
+                && let Expr::CompoundIdentifier(parts) = &*expr
+            {
+                *item = SelectItem::ExprWithAlias {
+                    alias: parts[parts.len() - 1].clone(),
+                    expr: expr.clone(),
+                };
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// In `a.b`, the column is `a` unless that is a table.
+fn outermost(missing: &Column, others: &[Column]) -> Option<String> {
+    let is_table = |name: &String| {
+        others.iter().filter_map(|other| other.relation.as_ref()).any(|table| table.table() == name)
+    };
+    let before = missing.relation.iter().flat_map(TableReference::to_vec).skip_while(is_table);
+    before.chain([missing.name.clone()]).next()
 }
 
 impl Projection for Planned {

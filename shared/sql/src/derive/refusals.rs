@@ -102,6 +102,9 @@ impl Visitor for Check {
             Some(_) => {
                 refuse(&format!("`{name}`, whose value varies; for a time, see `_kafka_timestamp`"))
             }
+            None if name == "unnest" => {
+                Break("a record gives at most one row, so there can be no `unnest`".into())
+            }
             None if AGGREGATES.contains(&&*name) => refuse(&format!("aggregate such as `{name}`")),
             None => Break(format!(
                 "`{name}` is not a function of one row; the nearest is `{}`",

@@ -7,13 +7,14 @@ use arrow_array::{RecordBatch, RecordBatchOptions, UInt32Array};
 use arrow_schema::{Field, Schema};
 use arrow_select::filter::{filter, filter_record_batch};
 use datafusion_common::cast::as_boolean_array;
-use datafusion_common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion_common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion_common::{DFSchema, Result, plan_err};
 use datafusion_expr::execution_props::ExecutionProps;
 use datafusion_expr::utils::split_conjunction;
 use datafusion_expr::{Expr, LogicalPlan};
-use datafusion_physical_expr::expressions::BinaryExpr;
 use datafusion_physical_expr::{PhysicalExpr, create_physical_expr};
+
+use crate::path_of;
 
 enum Step {
     Choose(Vec<usize>),
@@ -94,29 +95,34 @@ impl Steps {
     }
 }
 
-/// By itself, DataFusion lets whole numbers wrap around.
 fn compile(expr: &Expr, input: &DFSchema) -> Result<Arc<dyn PhysicalExpr>> {
-    let mut properties = ExecutionProps::new();
-    properties.config_options = Some(crate::options().into());
-    let checked = |expr: Arc<dyn PhysicalExpr>| {
-        Ok(match expr.downcast_ref::<BinaryExpr>() {
-            Some(binary) => {
-                Transformed::yes(Arc::new(binary.clone().with_fail_on_overflow(true)) as _)
-            }
-            None => Transformed::no(expr),
-        })
-    };
-    Ok(create_physical_expr(expr, input, &properties)?.transform_up(checked)?.data)
+    create_physical_expr(expr, input, &ExecutionProps::new())
+}
+
+/// Those of [`paths_read`] that its filters depend on, and perhaps more.
+pub(super) fn paths_that_choose(plan: &LogicalPlan) -> Vec<Vec<String>> {
+    match (plan, &plan.inputs()[..]) {
+        (LogicalPlan::Filter(_), _) => paths_in(plan, true),
+        (_, [input]) => paths_that_choose(input),
+        _ => Vec::new(),
+    }
 }
 
 /// The columns of the source that it reads, each with the members that it goes on to, in lower case.
 pub(super) fn paths_read(plan: &LogicalPlan) -> Vec<Vec<String>> {
+    paths_in(plan, false)
+}
+
+/// Unless it `is_projected` further on, what the plan merely passes on is read whole.
+fn paths_in(plan: &LogicalPlan, mut is_projected: bool) -> Vec<Vec<String>> {
     let (mut paths, mut step) = (Vec::new(), plan);
-    // What the topmost steps merely pass on is read whole.
-    let mut is_projected = false;
     while let [input] = step.inputs()[..] {
-        is_projected |= matches!(step, LogicalPlan::Projection(_));
-        for expr in step.expressions() {
+        let mut exprs = step.expressions();
+        if matches!(step, LogicalPlan::Projection(_)) && std::mem::replace(&mut is_projected, true)
+        {
+            exprs.retain(|expr| !matches!(expr, Expr::Column(_)));
+        }
+        for expr in exprs {
             _ = expr.apply(|expr| {
                 let found = path_of(expr).map(|path| paths.push(path));
                 Ok(found.map_or(TreeNodeRecursion::Continue, |()| TreeNodeRecursion::Jump))
@@ -128,19 +134,4 @@ pub(super) fn paths_read(plan: &LogicalPlan) -> Vec<Vec<String>> {
     paths.retain(|path| scanned.contains(&path[0]));
     paths.extend(scanned.into_iter().filter(|_| !is_projected).map(|name| vec![name]));
     paths
-}
-
-/// For a column, or a member of one.
-pub fn path_of(expr: &Expr) -> Option<Vec<String>> {
-    match expr {
-        Expr::Column(column) => Some(vec![column.name.clone()]),
-        Expr::ScalarFunction(call) if call.name() == "get_field" => {
-            let mut path = path_of(call.args.first()?)?;
-            for member in &call.args[1..] {
-                path.push(member.as_literal()?.try_as_str()??.to_lowercase());
-            }
-            Some(path)
-        }
-        _ => None,
-    }
 }
