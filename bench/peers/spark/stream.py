@@ -80,7 +80,9 @@ def main() -> None:
     )
     if job.silver:
         rules = Path(__file__).with_name("silver.sql").read_text()
-        query = writer.foreachBatch(partial(append_both, table, f"lake.{job.silver}", rules)).start()
+        query = writer.foreachBatch(
+            partial(append_both, table, f"lake.{job.silver}", rules)
+        ).start()
     else:
         query = writer.format("iceberg").options(**WRITE_OPTIONS).toTable(table)
     query.awaitTermination()
