@@ -12,12 +12,13 @@ use rdkafka::client::OAuthToken;
 use tokio::runtime::Handle;
 
 /// `[kafka.properties]` may change these.
-const DEFAULTS: [(&str, &str); 4] = [
+const DEFAULTS: [(&str, &str); 5] = [
     ("client.id", "frazil"),
     // A killed process's partitions move on after this long.
     ("session.timeout.ms", "10000"),
     ("heartbeat.interval.ms", "1000"),
     ("fetch.queue.backoff.ms", "2"),
+    ("queued.max.messages.kbytes", "8192"),
 ];
 /// The guarantees rest on these.
 const FIXED: [(&str, &str); 7] = [

@@ -4,24 +4,54 @@ use std::ffi::CStr;
 use std::ptr;
 
 use frazil_pipeline::batch::Batch;
-use rdkafka::Message;
-use rdkafka::bindings::{rd_kafka_header_get_all, rd_kafka_message_headers};
+use rdkafka::bindings::{
+    rd_kafka_header_get_all, rd_kafka_message_headers, rd_kafka_message_t,
+    rd_kafka_message_timestamp,
+};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as OK;
 
+/// One that librdkafka has fetched, by whichever call.
+#[derive(Clone, Copy)]
+pub struct Raw<'a>(pub(super) &'a rd_kafka_message_t);
+
+impl<'a> From<&'a BorrowedMessage<'_>> for Raw<'a> {
+    fn from(message: &'a BorrowedMessage<'_>) -> Self {
+        // SAFETY: it is valid for as long as it is borrowed.
+        Self(unsafe { &*message.ptr() })
+    }
+}
+
+impl Raw<'_> {
+    pub fn partition(self) -> i32 {
+        self.0.partition
+    }
+
+    pub fn offset(self) -> i64 {
+        self.0.offset
+    }
+}
+
 #[inline]
-pub fn push(batch: &mut Batch, message: &BorrowedMessage) {
+pub fn push<'a>(batch: &mut Batch, message: impl Into<Raw<'a>>) {
+    let Raw(message) = message.into();
     add_headers(batch, message);
-    let key = message.key().map(|key| batch.store(key));
-    let value = message.payload().map(|value| batch.store(value));
-    batch.push(message.partition(), message.offset(), message.timestamp().to_millis(), key, value);
+    let [key, value] =
+        [(message.key, message.key_len), (message.payload, message.len)].map(|(start, length)| {
+            // SAFETY: each is null, or has so many bytes and lives as long as the message.
+            (!start.is_null())
+                .then(|| batch.store(unsafe { std::slice::from_raw_parts(start.cast(), length) }))
+        });
+    // SAFETY: the message is alive, and the timestamp's type may go unasked.
+    let timestamp = unsafe { rd_kafka_message_timestamp(message, ptr::null_mut()) };
+    batch.push(message.partition, message.offset, Some(timestamp), key, value);
 }
 
 /// rdkafka's own iterator panics on a name that is not UTF-8, which any producer can send.
-fn add_headers(batch: &mut Batch, message: &BorrowedMessage) {
+fn add_headers(batch: &mut Batch, message: &rd_kafka_message_t) {
     let mut headers = ptr::null_mut();
     // SAFETY: the message is alive, and owns the headers that this points `headers` at.
-    if unsafe { rd_kafka_message_headers(message.ptr(), &mut headers) } != OK {
+    if unsafe { rd_kafka_message_headers(message, &mut headers) } != OK {
         return;
     }
     for index in 0.. {

@@ -2,6 +2,7 @@
 
 mod cluster;
 mod events;
+mod inbox;
 mod message;
 mod survey;
 
@@ -19,7 +20,8 @@ use rdkafka::{Offset, TopicPartitionList};
 
 pub use self::cluster::{Cluster, check_properties};
 use self::events::Events;
-pub use self::message::push;
+pub use self::inbox::Inbox;
+pub use self::message::{Raw, push};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -31,7 +33,14 @@ pub struct Topic {
 }
 
 impl Topic {
+    /// For reading up to some end. Other requests to a broker queue behind a fetch that waits.
     pub fn connect(cluster: &Cluster, name: &str, group: &str) -> Result<Self> {
+        let mut cluster = cluster.clone();
+        cluster.config.set("fetch.wait.max.ms", "10");
+        Self::connect_to_follow(&cluster, name, group)
+    }
+
+    pub fn connect_to_follow(cluster: &Cluster, name: &str, group: &str) -> Result<Self> {
         let events = Events { iam: cluster.iam.clone(), ..Events::default() };
         let consumer = cluster.config.clone().set("group.id", group).create_with_context(events);
         let consumer = consumer.map_err(|error| match error {
@@ -54,13 +63,6 @@ impl Topic {
             .transpose()
             .map_err(anyhow::Error::msg)?;
         Ok(topic)
-    }
-
-    /// For a look at the end of the topic, which must not wait for records that are yet to come.
-    pub fn connect_to_look(cluster: &Cluster, name: &str, group: &str) -> Result<Self> {
-        let mut cluster = cluster.clone();
-        cluster.config.set("fetch.wait.max.ms", "10");
-        Self::connect(&cluster, name, group)
     }
 
     fn explained<T>(&self, result: KafkaResult<T>) -> Result<T> {

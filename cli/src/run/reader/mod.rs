@@ -15,18 +15,15 @@ use frazil_config::Start;
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::ingest::Receipt;
 use frazil_pipeline::{Deadline, Error};
-use rdkafka::Message;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
 use super::bounds::{Position, resume_at};
 use super::{Job, PATIENCE};
-use crate::kafka::{self, Topic};
+use crate::kafka::{self, Inbox, Raw, Topic};
 
 const TICK: Duration = Duration::from_millis(50);
-/// Once a batch has this many records, the clock is read only once in as many.
-const RECORDS_PER_TICK: usize = 512;
 /// Reading through fewer taken offsets than this is quicker than jumping over them.
 const WORTH_SKIPPING: i64 = 10_000;
 const ENDLESS: i64 = i64::MAX;
@@ -42,6 +39,7 @@ struct Assigned {
 pub(super) struct Reader<'a> {
     job: &'a Arc<Job>,
     topic: Arc<Topic>,
+    inbox: Inbox,
     runtime: Handle,
     /// For each partition, where this run has an end.
     ends: BTreeMap<i32, i64>,
@@ -58,11 +56,16 @@ pub(super) struct Reader<'a> {
     failing_since: Option<Instant>,
 }
 
+/// Growing by doubling would leave as much again behind.
+fn empty_batch(config: &frazil_config::Pipeline) -> Batch {
+    Batch::new(&config.topic, config.reading.batch_size)
+}
+
 impl<'a> Reader<'a> {
     pub fn start(job: &'a Arc<Job>, runtime: Handle) -> Result<Self> {
         let (config, options) = (&job.pipeline.config, &job.options);
-        let topic =
-            Arc::new(Topic::connect(&job.cluster, &config.topic, &config.consumer_group())?);
+        let connect = if options.has_end() { Topic::connect } else { Topic::connect_to_follow };
+        let topic = Arc::new(connect(&job.cluster, &config.topic, &config.consumer_group())?);
         let mut partitions = topic.partitions()?;
         job.pipeline.know_partitions(partitions.len());
         if !options.partition.is_empty() {
@@ -87,10 +90,11 @@ impl<'a> Reader<'a> {
         let mut reader = Self {
             job,
             ends: if options.has_end() { end.resolve(&topic, &extents)? } else { BTreeMap::new() },
+            inbox: Inbox::new(topic.clone())?,
             topic,
             runtime,
             assigned: BTreeMap::new(),
-            batch: Batch::new(&config.topic, 0),
+            batch: empty_batch(config),
             batch_began: Instant::now(),
             in_flight: None,
             is_assigned: false,
@@ -143,31 +147,35 @@ impl<'a> Reader<'a> {
     }
 
     fn fill(&mut self) -> Result<()> {
-        let topic = self.topic.clone();
-        for _ in 0..RECORDS_PER_TICK {
-            let polled = topic.poll(TICK);
+        if self.inbox.is_empty() {
+            let topic = self.topic.clone();
+            let polled = topic.poll(if self.assigned.is_empty() { TICK } else { Duration::ZERO });
             if let Some(assignment) = topic.take_rebalance() {
                 return self.rebalance(assignment);
             }
             match polled {
-                Some(Ok(message)) => self.accept(&message),
-                Some(Err(KafkaError::PartitionEOF(partition))) => {
-                    self.reach_end_of_log(partition)?
-                }
+                Some(Ok(_)) => bail!("librdkafka has delivered a record out of turn"),
                 Some(Err(error)) => return self.weather(error),
-                None => break,
+                None if self.assigned.is_empty() => return Ok(()),
+                None => {}
+            }
+            self.inbox.refill(TICK);
+        }
+        let size = self.job.pipeline.config.reading.batch_size;
+        while !self.batch.is_full(size)
+            && let Some(fetched) = self.inbox.next()
+        {
+            match fetched {
+                Ok(message) => self.accept(message.raw()),
+                Err(KafkaError::PartitionEOF(partition)) => self.reach_end_of_log(partition)?,
+                Err(error) => return self.weather(error),
             }
             self.failing_since = None;
-            if self.batch.is_full(self.job.pipeline.config.reading.batch_size)
-                || self.batch.record_count() < RECORDS_PER_TICK
-            {
-                break;
-            }
         }
         Ok(())
     }
 
-    fn accept(&mut self, message: &rdkafka::message::BorrowedMessage) {
+    fn accept(&mut self, message: Raw) {
         let (number, offset) = (message.partition(), message.offset());
         let Some(partition) =
             self.assigned.get_mut(&number).filter(|partition| offset >= partition.next)
@@ -228,6 +236,7 @@ impl<'a> Reader<'a> {
 
     fn rebalance(&mut self, assignment: Option<Vec<i32>>) -> Result<()> {
         self.flush()?;
+        self.inbox.clear();
         self.assigned.clear();
         self.is_assigned = false;
         assignment.map_or(Ok(()), |partitions| self.assign(partitions))
@@ -238,7 +247,7 @@ impl<'a> Reader<'a> {
             return Ok(());
         }
         let config = &self.job.pipeline.config;
-        let spare = self.settle()?.unwrap_or_else(|| Batch::new(&config.topic, 0));
+        let spare = self.settle()?.unwrap_or_else(|| empty_batch(config));
         let (job, batch) = (self.job.clone(), std::mem::replace(&mut self.batch, spare));
         self.in_flight = Some(self.runtime.spawn(async move {
             let receipt = job.persevere(|| job.pipeline.ingest(&batch, Deadline::NONE)).await;

@@ -30,7 +30,9 @@ impl Reader<'_> {
             let next = resume_at(&wanted, &taken.of(number));
             self.assigned.insert(number, Assigned { finished: next >= wanted.end, wanted, next });
         }
-        self.topic.assign(self.assigned.iter().map(|(number, partition)| (*number, partition.next)))
+        self.inbox.assign(
+            self.assigned.iter().map(|(number, partition)| (*number, partition.next)).collect(),
+        )
     }
 
     pub(super) fn wanted(
