@@ -1,12 +1,13 @@
 //! Benchmarks. `bench/run` builds and starts this; `docs/performance.md` has the results.
 
 mod aging;
+mod commands;
 mod compaction;
 mod cost;
 mod decode;
 mod formats;
 mod freshness;
-mod interfaces;
+mod functions;
 mod report;
 mod scale;
 mod side_by_side;
@@ -30,8 +31,10 @@ enum Benchmark {
     Decode,
     /// JSON against Avro and Protobuf, and clean batches against bad ones
     Formats,
-    /// The Lambda binaries and the CLI as whole processes, on the test services
-    Interfaces,
+    /// The Lambda binaries as whole processes, on the test services
+    Functions,
+    /// Every command of the CLI, on a small table and on a large one
+    Commands,
     /// Many Kafka partitions, many columns and long backlogs, each at two sizes
     Scale,
     /// 20,000 commits with maintenance, on a simulated clock and services in memory
@@ -64,7 +67,8 @@ fn main() {
         Benchmark::Cores => runtime.block_on(side_by_side::cores()),
         Benchmark::Decode => decode::run(),
         Benchmark::Formats => formats::run(),
-        Benchmark::Interfaces => runtime.block_on(interfaces::run()),
+        Benchmark::Functions => runtime.block_on(functions::run()),
+        Benchmark::Commands => runtime.block_on(commands::run()),
         Benchmark::Scale => runtime.block_on(scale::run()),
         Benchmark::Aging => aging::run(),
         Benchmark::Compaction => runtime.block_on(compaction::run()),

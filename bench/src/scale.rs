@@ -5,7 +5,7 @@ use frazil_tests::process::measure_function;
 use frazil_tests::project::{Project, Setup};
 use frazil_tests::{data, records};
 
-use crate::interfaces::functions;
+use crate::functions::all_three;
 use crate::report;
 
 pub async fn run() {
@@ -24,7 +24,7 @@ pub async fn run() {
                 size,
             )
         };
-        functions(&format!("20 batches from {partitions} partitions"), |topic| {
+        all_three(&format!("20 batches from {partitions} partitions"), |topic| {
             (0..20).map(|number| batch(topic, number)).collect()
         })
         .await;
@@ -47,7 +47,7 @@ pub async fn run() {
                 300,
             )
         };
-        functions(&format!("100 batches of {columns} columns"), |topic| {
+        all_three(&format!("100 batches of {columns} columns"), |topic| {
             (0..100).map(|number| batch(topic, number)).collect()
         })
         .await;

@@ -1,8 +1,8 @@
 //! What a process has used, from Linux's `/proc`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use crate::lambda::Function;
 use crate::project::Project;
@@ -48,9 +48,17 @@ pub struct Usage {
     pub peak_memory: f64,
 }
 
+impl Usage {
+    /// Of a process that still runs.
+    pub fn so_far(process: &Child, started: Instant) -> Self {
+        let id = process.id().unwrap();
+        Self { wall: started.elapsed(), cpu: cpu_time(id), peak_memory: peak_memory(id).unwrap() }
+    }
+}
+
 /// Runs a command that must succeed.
 pub async fn measure(mut command: Command) -> Usage {
-    let started = std::time::Instant::now();
+    let started = Instant::now();
     let child = command.spawn().unwrap();
     let (id, mut peak) = (child.id().unwrap(), 0.0);
     while let Some(so_far) = peak_memory(id) {
@@ -69,11 +77,10 @@ pub async fn measure_function(
     name: &str,
     events: impl IntoIterator<Item = Vec<u8>>,
 ) -> Usage {
-    let started = std::time::Instant::now();
+    let started = Instant::now();
     let mut function = Function::start(project, name, &[]).await;
     for event in events {
         function.invoke(event).await.unwrap();
     }
-    let id = function.process.id().unwrap();
-    Usage { wall: started.elapsed(), cpu: cpu_time(id), peak_memory: peak_memory(id).unwrap() }
+    Usage::so_far(&function.process, started)
 }

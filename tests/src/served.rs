@@ -10,7 +10,7 @@ use crate::project::Project;
 pub struct Served {
     pub uri: String,
     token: Option<String>,
-    _process: Child,
+    pub process: Child,
 }
 
 impl Served {
@@ -23,7 +23,7 @@ impl Served {
             (command.stderr(std::process::Stdio::inherit()).spawn().unwrap(), String::new());
         BufReader::new(process.stdout.as_mut().unwrap()).read_line(&mut line).await.unwrap();
         let uri = line.split_whitespace().last().expect("it says where it listens").into();
-        Self { uri, token: token.map(String::from), _process: process }
+        Self { uri, token: token.map(String::from), process }
     }
 
     /// The table is `t` in the query.

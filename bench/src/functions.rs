@@ -1,0 +1,39 @@
+//! Each function as a whole process, its clients included.
+
+use frazil_pipeline::event;
+use frazil_tests::process::measure_function;
+use frazil_tests::project::{Project, Setup};
+use frazil_tests::{data, records};
+
+use crate::report;
+
+pub async fn run() {
+    let trips = data::trips().lines;
+    report::header();
+    all_three("full batches", |topic| records::full_events(topic, &trips).take(200).collect())
+        .await;
+    let ten = |topic: &str, number: usize| {
+        (event::encode(&records::dealt(topic, &trips, 1, number * 10..number * 10 + 10)), 10)
+    };
+    all_three("batches of 10", |topic| (0..1000).map(|number| ten(topic, number)).collect()).await;
+}
+
+/// Runs them on these events, each of which comes with its number of records.
+pub async fn all_three(name: &str, events: impl FnOnce(&str) -> Vec<(Vec<u8>, usize)>) {
+    let project = Project::new(Setup::Glue, "").await;
+    let (events, counts): (Vec<_>, Vec<_>) = events(&project.name).into_iter().unzip();
+    let records = counts.iter().sum();
+    report::row(
+        &format!("`frazil-ingest`, {name}"),
+        records,
+        &measure_function(&project, "ingest", events).await,
+    );
+    for function in ["commit", "compact"] {
+        report::row(
+            &format!("`frazil-{function}` after that"),
+            records,
+            &measure_function(&project, function, [b"{}".into()]).await,
+        );
+    }
+    assert_eq!(project.status().await["main"]["rows"], records);
+}
