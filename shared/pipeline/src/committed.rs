@@ -9,6 +9,7 @@ use frazil_ledger::{Cause, Cursor, PendingFile, Progress, StreamId, format};
 use frazil_table::Table;
 use frazil_table::snapshot::NewSnapshot;
 use iceberg::spec::SnapshotRef;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Remedy, Result};
@@ -203,4 +204,10 @@ impl Committed {
         }
         Ok(())
     }
+}
+
+/// The value of one of Frazil's JSON properties, if the table has it.
+pub(crate) fn stored_property<T: DeserializeOwned>(table: &Table, key: &str) -> Result<Option<T>> {
+    let stored = table.property(key).map(|text| format::decode::<T>(key, text.as_bytes()));
+    Ok(stored.transpose()?)
 }

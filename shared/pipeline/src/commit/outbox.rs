@@ -21,7 +21,7 @@ use iceberg::spec::Operation;
 use serde::{Deserialize, Serialize};
 
 use super::files::Arrival;
-use crate::committed::{Committed, outbox_key, owed_key};
+use crate::committed::{Committed, outbox_key, owed_key, stored_property};
 use crate::deadline::{check_not_stale, require_committed};
 use crate::{Error, Pipeline, Result, columns, evolve};
 
@@ -48,10 +48,8 @@ impl Delivery<'_> {
     }
 
     pub fn has_reached(self, table: &Table) -> Result<bool> {
-        let last = table
-            .property(&self.property())
-            .map(|text| format::decode::<Delivered>(&self.property(), text.as_bytes()));
-        Ok(last.transpose()?.is_some_and(|last| last.sequence_number >= self.sequence_number))
+        let last = stored_property::<Delivered>(table, &self.property())?;
+        Ok(last.is_some_and(|last| last.sequence_number >= self.sequence_number))
     }
 
     pub async fn commit(

@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use self::alter::Answer;
 pub(crate) use self::sightings::Sightings;
 use crate::batch::Record;
+use crate::committed::stored_property;
 use crate::deadline::require_committed;
 use crate::ingest::Rows;
 use crate::upsert::same_names;
@@ -75,8 +76,7 @@ impl format::Stored for SourceTable {
 
 impl SourceTable {
     pub fn of(table: &Table) -> Result<Self> {
-        let stored = table.property(SOURCE).map(|text| format::decode(SOURCE, text.as_bytes()));
-        Ok(stored.transpose()?.unwrap_or_default())
+        Ok(stored_property::<Self>(table, SOURCE)?.unwrap_or_default())
     }
 
     fn property(&self) -> (String, String) {

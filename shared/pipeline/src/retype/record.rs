@@ -15,6 +15,7 @@ use frazil_table::{Error, Table, schema};
 use iceberg::spec::{NestedFieldRef, Schema};
 use serde::{Deserialize, Serialize};
 
+use crate::committed::stored_property;
 use crate::{Result, columns};
 
 const RETYPED: &str = "frazil.retyped";
@@ -58,10 +59,7 @@ pub(crate) struct Retypes {
 
 impl Retypes {
     pub fn of(table: &Table) -> Result<Self> {
-        let stored = table
-            .property(RETYPED)
-            .map(|text| format::decode::<Stored>(RETYPED, text.as_bytes()))
-            .transpose()?;
+        let stored = stored_property::<Stored>(table, RETYPED)?;
         let with_field = |retyped: Retyped| {
             let old = table.newest_schema_with(&[retyped.from])?.field_by_id(retyped.from)?.clone();
             Some((retyped, old))

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::letters::{Fetch, Position};
 use crate::batch::{INPUT_PARTITION, Source};
 use crate::commit::Arrival;
-use crate::committed::Committed;
+use crate::committed::{Committed, stored_property};
 use crate::deadline::{require_committed, retrying};
 use crate::ingest::Ingested;
 use crate::{Deadline, Error, Pipeline, Remedy, Result};
@@ -41,10 +41,7 @@ impl format::Stored for InTransit {
 
 impl InTransit {
     pub fn of(dead_letters: &Table) -> Result<Self> {
-        let stored = dead_letters
-            .property(IN_TRANSIT)
-            .map(|text| format::decode(IN_TRANSIT, text.as_bytes()));
-        Ok(stored.transpose()?.unwrap_or_default())
+        Ok(stored_property::<Self>(dead_letters, IN_TRANSIT)?.unwrap_or_default())
     }
 
     pub fn count(&self) -> u64 {
