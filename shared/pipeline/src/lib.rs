@@ -7,6 +7,7 @@ mod columns;
 pub mod commit;
 mod committed;
 mod connect;
+mod control;
 mod cores;
 mod deadline;
 mod deployment;

@@ -22,9 +22,7 @@ mod target;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use frazil_ledger::{
-    Cause, Control, MAX_STREAMS, Progress, Reading, Spans, Stop, Versioned, WriteResult,
-};
+use frazil_ledger::{Cause, MAX_STREAMS, Progress, Reading, Spans, WriteResult};
 use frazil_table::catalog::Outcome;
 use serde::Serialize;
 
@@ -40,6 +38,7 @@ pub use self::rows::{RowWriter, Rows};
 pub use self::sink::check_settings;
 pub(crate) use self::target::Target;
 use crate::batch::{Batch, PartitionRecords, Source};
+use crate::control::running;
 use crate::deadline::{check_not_stale, require_committed, retrying};
 use crate::{Deadline, Error, Pipeline, Remedy, Result};
 
@@ -273,51 +272,5 @@ impl Invocation<'_> {
             }
             return Ok((target, streams));
         }
-    }
-}
-
-fn running(control: Option<Versioned<Control>>) -> Result<Option<u64>> {
-    match control {
-        Some(Versioned { value: Control { stop: Some(stop) }, .. }) => Err(stopped(&stop)),
-        _ => Ok(control.map(|control| control.version)),
-    }
-}
-
-fn stopped(stop: &Stop) -> Error {
-    Error::new(Remedy::Resolve(stop.cause), format!("the pipeline is stopped: {}", stop.message))
-}
-
-impl Pipeline {
-    /// Fails if the pipeline is stopped, and else gives the control item's version.
-    pub async fn check_running(&self) -> Result<Option<u64>> {
-        running(self.ledger.control().await?)
-    }
-
-    /// Stops the other partitions too. If the control item has changed, a reset may have come first.
-    pub async fn stop_for_new_topic(
-        &self,
-        control_version: Option<u64>,
-        generation: i32,
-        evidence: &str,
-    ) -> Error {
-        let message = format!(
-            "the topic {} was re-created, truncated or moved, so its offsets no longer mean what they did ({evidence}). \
-             Run `frazil reset` to take it as a new topic, which erases no row, or `frazil reset --same-topic` \
-             if its offsets do still hold",
-            self.config.topic
-        );
-        let stop = Stop {
-            cause: Cause::TopicReplaced,
-            message,
-            since: self.now(),
-            generation: Some(generation),
-            topic: (self.config.topics.len() > 1).then(|| self.config.topic.clone()),
-        };
-        let error = stopped(&stop);
-        let swap = self
-            .ledger
-            .swap_control(control_version, self.lake.host.random(), &Control { stop: Some(stop) })
-            .await;
-        Outcome::of(swap).map_err(Error::from).and_then(require_committed).err().unwrap_or(error)
     }
 }

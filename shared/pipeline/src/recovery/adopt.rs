@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use frazil_ledger::{Control, Progress, StreamId};
+use frazil_ledger::{Progress, StreamId};
 use frazil_table::Table;
-use frazil_table::catalog::Outcome;
 use iceberg::spec::Schema;
 
 use super::held::Held;
 use crate::committed::Committed;
-use crate::deadline::{require_committed, retrying};
+use crate::deadline::retrying;
 use crate::evolve::CREATED_AS;
 use crate::{Error, Pipeline, Result};
 
@@ -99,7 +98,7 @@ impl Pipeline {
         own_columns: bool,
         dry_run: bool,
     ) -> Result<Adoption> {
-        let control = self.ledger.control().await?;
+        let (control_version, stop) = self.read_stop().await?;
         let table = self.existing_table().await?;
         let committed = Committed::read(&table)?;
         let adoption = match source {
@@ -147,12 +146,7 @@ impl Pipeline {
             })
             .await?;
             // Any change to the control item makes warm functions load the table again.
-            let (version, unchanged) = control.map_or((None, Control::default()), |control| {
-                (Some(control.version), control.value)
-            });
-            require_committed(Outcome::of(
-                self.ledger.swap_control(version, self.lake.host.random(), &unchanged).await,
-            )?)?;
+            self.set_stop(control_version, stop).await?;
         }
         Ok(adoption)
     }

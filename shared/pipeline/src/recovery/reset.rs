@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use frazil_ledger::{Cause, Control, Progress, Spans, Stop, StreamId};
+use frazil_ledger::{Cause, Progress, Spans, StreamId};
 use frazil_table::Table;
-use frazil_table::catalog::Outcome;
 
 use super::check_adopted;
 use super::held::{Held, OWN_NAMES, spans_of};
 use crate::committed::Committed;
-use crate::deadline::{require_committed, retrying};
+use crate::deadline::retrying;
 use crate::{Deadline, Error, Pipeline, Result, columns};
 
 /// A cursor with more would not fit in a DynamoDB item.
@@ -81,20 +80,10 @@ impl Pipeline {
         Ok(report)
     }
 
-    async fn set_stop(&self, expected: Option<u64>, stop: Option<Stop>) -> Result<()> {
-        require_committed(Outcome::of(
-            self.ledger.swap_control(expected, self.lake.host.random(), &Control { stop }).await,
-        )?)
-    }
-
     /// Also gives the generation that was stopped. The stop keeps it, so that a second try does
     /// not raise it twice.
     async fn hold_ingest(&self, reset: Option<Reset>, dry_run: bool) -> Result<(Reset, i32, bool)> {
-        let (version, stop) = self
-            .ledger
-            .control()
-            .await?
-            .map_or((None, None), |control| (Some(control.version), control.value.stop));
+        let (version, stop) = self.read_stop().await?;
         if let Some(topic) = stop
             .as_ref()
             .and_then(|stop| stop.topic.as_ref())
@@ -137,17 +126,7 @@ impl Pipeline {
             let message =
                 "a reset is under way, or was cut short; if so, run the same `frazil reset` again"
                     .into();
-            self.set_stop(
-                version,
-                Some(Stop {
-                    cause,
-                    message,
-                    since: self.now(),
-                    generation: Some(generation),
-                    topic: (self.config.topics.len() > 1).then(|| self.config.topic.clone()),
-                }),
-            )
-            .await?;
+            self.set_stop(version, Some(self.new_stop(cause, message, generation))).await?;
         }
         Ok((reset, generation, saw_rollback))
     }
