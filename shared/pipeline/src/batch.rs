@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use frazil_decode::SchemaId;
+use frazil_ledger::StreamId;
 
 /// The `_kafka_partition` of records that come from a file and not from Kafka.
 pub const INPUT_PARTITION: i32 = -1;
+/// Begins the source of a file's stream.
+pub(crate) const INPUT_PREFIX: &str = "input:";
 
 /// A piece of a batch's buffer.
 #[derive(Debug, Clone, Copy)]
@@ -87,6 +90,18 @@ impl Source {
     /// Whether the records belong to the topic's own streams.
     pub(crate) fn is_topic(&self) -> bool {
         matches!(self, Self::Kafka | Self::Replay)
+    }
+
+    /// `generation` is the topic's current one.
+    pub(crate) fn stream(&self, topic: &str, generation: i32, partition: i32) -> StreamId {
+        let (source, generation) = match self {
+            Self::Kafka | Self::Replay => (topic.to_owned(), generation),
+            Self::Named => (format!("replay:{topic}"), generation),
+            Self::Again(run) => (format!("again:{run}"), generation),
+            Self::File(hash) => (format!("{INPUT_PREFIX}{hash}"), 0),
+            Self::Redrive(table) => (format!("redrive:{table}"), 0),
+        };
+        StreamId { source, generation, partition }
     }
 }
 

@@ -11,7 +11,7 @@ use super::Input;
 use super::derived::Prepared;
 use super::files::Outlet;
 use super::sink::{Sink, new_table};
-use crate::batch::{Batch, Source};
+use crate::batch::Batch;
 use crate::committed::Committed;
 use crate::deadline::MINUTE_MS;
 use crate::{Pipeline, Result};
@@ -47,15 +47,7 @@ impl Target {
     }
 
     pub fn stream(&self, batch: &Batch, partition: i32) -> StreamId {
-        let generation = self.committed.generation(&batch.topic);
-        let (source, generation) = match &batch.source {
-            Source::Kafka | Source::Replay => (batch.topic.clone(), generation),
-            Source::Named => (format!("replay:{}", batch.topic), generation),
-            Source::Again(run) => (format!("again:{run}"), generation),
-            Source::File(hash) => (format!("input:{hash}"), 0),
-            Source::Redrive(table) => (format!("redrive:{table}"), 0),
-        };
-        StreamId { source, generation, partition }
+        batch.source.stream(&batch.topic, self.committed.generation(&batch.topic), partition)
     }
 }
 

@@ -15,6 +15,7 @@ use serde::Serialize;
 use serde::de::IgnoredAny;
 
 pub use self::pulse::Pulse;
+use crate::batch::INPUT_PREFIX;
 use crate::commit::is_covered;
 use crate::committed::Committed;
 use crate::ingest::routed_tables;
@@ -256,8 +257,11 @@ impl Status {
     fn add_offsets(&mut self, taken: &BTreeMap<i32, Progress>, committed: &Committed) {
         self.generation = committed.generation(&self.topic);
         self.last_commit = committed.head.as_ref().map(|head| head.time);
-        self.inputs =
-            committed.streams.keys().filter(|stream| stream.source.starts_with("input:")).count();
+        self.inputs = committed
+            .streams
+            .keys()
+            .filter(|stream| stream.source.starts_with(INPUT_PREFIX))
+            .count();
         for (partition, progress) in taken {
             let stream = StreamId {
                 source: self.topic.clone(),

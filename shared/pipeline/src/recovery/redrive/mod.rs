@@ -122,11 +122,7 @@ impl Pipeline {
         if transit.files.is_empty() || InTransit::of(&table)? != *transit {
             return Ok(());
         }
-        let stream = frazil_ledger::StreamId {
-            source: format!("redrive:{}", table.uuid()),
-            generation: 0,
-            partition: INPUT_PARTITION,
-        };
+        let stream = Source::Redrive(table.uuid()).stream(&self.config.topic, 0, INPUT_PARTITION);
         let committed = Committed::read(&self.existing_table().await?)?;
         if !committed
             .streams
