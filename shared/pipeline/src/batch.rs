@@ -40,6 +40,14 @@ pub struct Extra {
     pub origin: Option<Origin>,
 }
 
+impl Extra {
+    /// Whether it is a redriven record whose bytes are not to be had.
+    #[inline]
+    pub(crate) fn is_gone(&self) -> bool {
+        self.origin.as_ref().is_some_and(|origin| origin.is_gone)
+    }
+}
+
 /// Where a redriven record first came from.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Origin {

@@ -149,15 +149,8 @@ impl Input<'_> {
             KEY => self.bytes(|record, extra| (record.key, extra.key_schema)),
             VALUE => self.bytes(|record, extra| (record.value, extra.value_schema)),
             TOMBSTONE => {
-                let is_tombstone = |record: &Record| {
-                    record.value.is_none()
-                        && !self
-                            .batch
-                            .extra(record)
-                            .origin
-                            .as_ref()
-                            .is_some_and(|origin| origin.is_gone)
-                };
+                let is_tombstone =
+                    |record: &Record| record.value.is_none() && !self.batch.extra(record).is_gone();
                 Arc::new(BooleanArray::new(records().map(is_tombstone).collect(), None))
             }
             HEADERS => self.headers(field.data_type()),

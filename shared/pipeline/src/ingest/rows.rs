@@ -167,13 +167,7 @@ impl RowWriter {
                 break;
             }
             let pushed = match &mut changes {
-                _ if input
-                    .batch
-                    .extra(record)
-                    .origin
-                    .as_ref()
-                    .is_some_and(|origin| origin.is_gone) =>
-                {
+                _ if input.batch.extra(record).is_gone() => {
                     Err("its value was not kept, and cannot be read from Kafka".into())
                 }
                 Some(changes) => changes.push(&mut rows, partition, record),
