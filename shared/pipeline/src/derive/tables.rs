@@ -118,11 +118,7 @@ impl Pipeline {
         check_partitioning(derive, derivation, &self.derived_schema(&table, derivation)?)?;
 
         let fields = evolve::missing_fields_of_any_type(table.schema(), &derivation.fields);
-        let applied = table.property(evolve::PARTITION_BY);
-        let terms = derive
-            .partition_by
-            .as_deref()
-            .filter(|terms| applied != Some(&evolve::describe(terms)));
+        let terms = evolve::unapplied(derive.partition_by.as_deref(), &table);
         if let Some(outcome) = evolve::alter(
             &self.lake,
             &table,

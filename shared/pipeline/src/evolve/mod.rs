@@ -15,7 +15,7 @@ use iceberg::{TableRequirement, TableUpdate};
 
 pub(crate) use self::declared::{missing_fields, missing_fields_of_any_type};
 pub(crate) use self::layout::{bloom_filters, layout_updates};
-pub(crate) use self::spec::{PARTITION_BY, describe, source_of};
+pub(crate) use self::spec::{PARTITION_BY, source_of, unapplied};
 use crate::Result;
 
 /// Tells the metadata file of a lost race to create a table from another table's.
@@ -63,7 +63,7 @@ pub(crate) fn new_table(
     let mut spec = UnboundPartitionSpec::builder();
     if let Some(fields) = spec::fields(terms, &schema, None)? {
         spec = spec.add_partition_fields(fields)?;
-        properties.insert(PARTITION_BY.into(), describe(terms));
+        properties.insert(PARTITION_BY.into(), spec::describe(terms));
     }
     Ok(NewTable { schema, spec: spec.build(), format_version, properties })
 }

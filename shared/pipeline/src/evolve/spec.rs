@@ -1,6 +1,7 @@
 //! From the terms of `partition_by` to a partition spec.
 
 use frazil_config::PartitionTerm;
+use frazil_table::Table;
 use frazil_table::schema::path_to;
 use iceberg::TableUpdate;
 use iceberg::spec::*;
@@ -13,8 +14,17 @@ use crate::{Error, Result};
 pub(crate) const PARTITION_BY: &str = "frazil.partition-by";
 const FIRST_FIELD_ID: i32 = 1000;
 
-pub(crate) fn describe(terms: &[PartitionTerm]) -> String {
+pub(super) fn describe(terms: &[PartitionTerm]) -> String {
     format!("[{}]", terms.iter().join(", "))
+}
+
+/// The terms, unless they are those last applied to the table.
+pub(crate) fn unapplied<'a>(
+    terms: Option<&'a [PartitionTerm]>,
+    table: &Table,
+) -> Option<&'a [PartitionTerm]> {
+    let applied = table.property(PARTITION_BY);
+    terms.filter(|terms| applied != Some(&describe(terms)))
 }
 
 pub(crate) fn source_of<'a>(

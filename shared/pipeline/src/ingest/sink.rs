@@ -100,10 +100,7 @@ impl Pipeline {
                 || changed.metadata_location == table.metadata_location
                     && changed.metadata == table.metadata
             {
-                return Err(Error::new(
-                    Remedy::Retry,
-                    "the catalog does not show the change just made to the table",
-                ));
+                return Err(change_not_shown());
             }
             sink = target.keep(self.sink(changed)?);
         }
@@ -135,11 +132,7 @@ impl Pipeline {
 
     async fn evolve(&self, table: &Table, rows: &Rows<'_>) -> Result<Option<Table>> {
         let applied = table.property(evolve::PARTITION_BY);
-        let terms = self
-            .config
-            .partition_by
-            .as_deref()
-            .filter(|terms| applied != Some(&evolve::describe(terms)));
+        let terms = evolve::unapplied(self.config.partition_by.as_deref(), table);
         if rows.inferred.changes_nothing() && terms.is_none() {
             return Ok(None);
         }
@@ -154,10 +147,7 @@ impl Pipeline {
         let is_as_before =
             evolved.schema() == table.schema() && evolved.property(evolve::PARTITION_BY) == applied;
         if evolved.uuid() != table.uuid() || is_as_before {
-            return Err(Error::new(
-                Remedy::Retry,
-                "the catalog does not show the change just made to the table",
-            ));
+            return Err(change_not_shown());
         }
         tracing::info!(
             table = table.name,
@@ -166,6 +156,10 @@ impl Pipeline {
         );
         Ok(Some(evolved))
     }
+}
+
+fn change_not_shown() -> Error {
+    Error::new(Remedy::Retry, "the catalog does not show the change just made to the table")
 }
 
 /// The table that these records would create.
