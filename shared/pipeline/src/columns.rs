@@ -207,17 +207,26 @@ pub(crate) fn by_name<'a>(rows: &'a RecordBatch, name: &str) -> Option<&'a Array
     Some(rows.column(index))
 }
 
+/// Null where there is no such column.
+pub(crate) fn longs(rows: &RecordBatch, name: &str) -> Int64Array {
+    let longs =
+        by_name(rows, name).and_then(|column| arrow_cast::cast(column, &DataType::Int64).ok());
+    longs.map_or(Int64Array::new_null(rows.num_rows()), |longs| {
+        longs.as_primitive::<Int64Type>().clone()
+    })
+}
+
 /// The place of each row of a pending file in its stream: a partition and an offset.
 pub(crate) fn positions(rows: &RecordBatch) -> Result<Vec<(i32, i64)>> {
-    let longs =
+    let stored_longs =
         |name| by_name(rows, name).and_then(|column| column.as_primitive_opt::<Int64Type>());
-    if let Some(offsets) = longs(STREAM_OFFSET) {
+    if let Some(offsets) = stored_longs(STREAM_OFFSET) {
         return Ok(offsets.values().iter().map(|offset| (INPUT_PARTITION, *offset)).collect());
     }
     let partitions =
         by_name(rows, PARTITION).and_then(|column| column.as_primitive_opt::<Int32Type>());
     let (partitions, offsets) = partitions
-        .zip(longs(OFFSET))
+        .zip(stored_longs(OFFSET))
         .ok_or_else(|| Error::new(Remedy::Repair, "a pending file lacks its offsets"))?;
     Ok(partitions.values().iter().copied().zip(offsets.values().iter().copied()).collect())
 }

@@ -10,7 +10,6 @@ use frazil_table::scan::scan;
 use roaring::RoaringTreemap;
 use xxhash_rust::xxh3::xxh3_64;
 
-use crate::recovery::longs;
 use crate::{Pipeline, Result, columns};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -57,7 +56,7 @@ impl Pipeline {
     pub(super) fn places(&self, rows: &RecordBatch) -> Vec<Option<Place>> {
         let [partitions, offsets, generations, times] =
             [columns::PARTITION, columns::OFFSET, columns::GENERATION, columns::TIMESTAMP]
-                .map(|name| longs(rows, name));
+                .map(|name| columns::longs(rows, name));
         let topics =
             columns::by_name(rows, columns::TOPIC).and_then(|all| all.as_string_opt::<i32>());
         // Rows without a topic are from when the table had only its first.

@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int64Type;
-use arrow_array::{Array, Int64Array, RecordBatch};
-use arrow_schema::DataType;
+use arrow_array::{Array, RecordBatch};
 use frazil_ledger::Spans;
 use frazil_table::Table;
 use frazil_table::manifest::Manifests;
@@ -56,7 +54,7 @@ impl Held {
     /// are another writer's, or came from a file.
     fn add(&mut self, rows: &RecordBatch, names: [&str; 3]) {
         let flat = rows.normalize(".", None).expect("only the depth can be wrong");
-        let [partitions, offsets, generations] = names.map(|name| longs(&flat, name));
+        let [partitions, offsets, generations] = names.map(|name| columns::longs(&flat, name));
         let topics = columns::by_name(&flat, columns::TOPIC)
             .and_then(|topics| topics.as_string_opt::<i32>());
         let is_own = |row: usize| {
@@ -77,15 +75,6 @@ impl Held {
             }
         }
     }
-}
-
-/// Null where there is no such column.
-pub(crate) fn longs(rows: &RecordBatch, name: &str) -> Int64Array {
-    let longs = columns::by_name(rows, name)
-        .and_then(|column| arrow_cast::cast(column, &DataType::Int64).ok());
-    longs.map_or(Int64Array::new_null(rows.num_rows()), |longs| {
-        longs.as_primitive::<Int64Type>().clone()
-    })
 }
 
 pub(super) const OWN_NAMES: [&str; 3] = [columns::PARTITION, columns::OFFSET, columns::GENERATION];

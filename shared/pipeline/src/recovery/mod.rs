@@ -19,7 +19,6 @@ use iceberg::spec::Operation;
 pub(crate) use self::adopt::check_adopted;
 pub use self::adopt::{Adoption, AdoptionSource};
 pub use self::audit::{Audit, Findings};
-pub(crate) use self::held::longs;
 pub use self::held::spans_of;
 pub(crate) use self::redrive::InTransit;
 pub use self::redrive::{Fetch, Position, Redrive, Redriven};
