@@ -14,7 +14,7 @@ pub(crate) use self::auto::{note_inferred_longs, widenable_ids};
 use self::job::{Edit, Job};
 pub(crate) use self::record::Retypes;
 use crate::committed::Committed;
-use crate::deadline::Retries;
+use crate::deadline::retrying;
 use crate::recovery::check_adopted;
 use crate::{Error, Pipeline, Result, columns, evolve};
 
@@ -43,32 +43,29 @@ impl Pipeline {
         dry_run: bool,
     ) -> Result<RetypeReport> {
         let declared: Declared = spelling.parse().map_err(Error::configure)?;
-        let mut retries = Retries::new(&*self.lake.host);
-        loop {
-            let attempt = async {
-                let table = self
-                    .lake
-                    .catalog
-                    .load(name)
-                    .await?
-                    .ok_or_else(|| Error::configure("the table does not exist"))?;
-                let old = self.check_retype(&table, column, &declared)?;
-                if Retypes::of(&table)?.made(old.id, spelling) {
-                    return Ok(RetypeReport { was_done_before: true, ..RetypeReport::default() });
-                }
-                let new = replacement(&table, &old, &declared);
-                Job::new(self, table, new, Edit::Retype { old, spelling: Some(spelling) })
-                    .run(dry_run)
-                    .await
-            };
-            match attempt.await {
-                Ok(report) => return Ok(report),
-                Err(error) => retries
-                    .after(error)
-                    .await
-                    .map_err(|error| error.within(format!("table {name}")))?,
-            }
+        retrying(&*self.lake.host, || self.try_retype(name, column, spelling, &declared, dry_run))
+            .await
+            .map_err(|error| error.within(format!("table {name}")))
+    }
+
+    async fn try_retype(
+        &self,
+        name: &str,
+        column: &str,
+        spelling: &str,
+        declared: &Declared,
+        dry_run: bool,
+    ) -> Result<RetypeReport> {
+        let table = self.lake.catalog.load(name).await?;
+        let table = table.ok_or_else(|| Error::configure("the table does not exist"))?;
+        let old = self.check_retype(&table, column, declared)?;
+        if Retypes::of(&table)?.made(old.id, spelling) {
+            return Ok(RetypeReport { was_done_before: true, ..RetypeReport::default() });
         }
+        let new = replacement(&table, &old, declared);
+        Job::new(self, table, new, Edit::Retype { old, spelling: Some(spelling) })
+            .run(dry_run)
+            .await
     }
 
     fn sorts_by(&self, table: &Table, column: &str) -> bool {
