@@ -96,7 +96,8 @@ impl Pipeline {
         })?;
         *sent.lock().expect("not poisoned") = Some(source.clone());
         if let Some((column, spelling, value)) = &effect.fill {
-            self.fill(table.clone(), (column, spelling, value), source.property(), dry_run).await?;
+            self.fill_column(table.clone(), (column, spelling, value), source.property(), dry_run)
+                .await?;
         } else if !dry_run {
             let manifests = Manifests::new(self.lake.storage.clone());
             let mut snapshot = NewSnapshot::new(

@@ -36,7 +36,7 @@ pub(super) fn repeated(
 
 impl Pipeline {
     /// The value is text as a user types it. `property` is set in the same commit.
-    pub(crate) async fn fill(
+    pub(crate) async fn fill_column(
         &self,
         table: Table,
         (name, spelling, value): (&str, &str, &str),
