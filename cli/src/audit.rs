@@ -48,8 +48,8 @@ pub async fn audit(config: &Config, deployment: &Deployment, options: Options) -
 }
 
 fn compare(cluster: &Cluster, config: &frazil_config::Pipeline, audit: &mut Audit) -> Result<()> {
-    let topic = Topic::connect(cluster, &config.topic, &config.consumer_group())?;
-    let in_kafka = topic.extents(&topic.partitions()?)?;
+    let topic = Topic::of(cluster, config)?;
+    let in_kafka = topic.all_extents()?;
     let current =
         audit.streams.iter_mut().filter(|findings| findings.generation == audit.generation);
     let overlap = |findings: &Findings| {

@@ -1,6 +1,5 @@
 //! `frazil preview`.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -72,9 +71,8 @@ fn first_lines(pipeline: &std::sync::Arc<Pipeline>, file: &Path) -> Result<Batch
 
 fn newest(cluster: &Cluster, pipeline: &Pipeline, count: i64) -> Result<Batch> {
     let name = &pipeline.config.topic;
-    let (topic, mut batch) =
-        (Topic::connect(cluster, name, &pipeline.config.consumer_group())?, Batch::new(name, 0));
-    let mut ranges: BTreeMap<_, _> = topic.extents(&topic.partitions()?)?;
+    let (topic, mut batch) = (Topic::of(cluster, &pipeline.config)?, Batch::new(name, 0));
+    let mut ranges = topic.all_extents()?;
     ranges.retain(|_, range| !range.is_empty());
     let share = count.unsigned_abs().div_ceil(ranges.len().max(1) as u64) as i64;
     ranges.values_mut().for_each(|range| range.start = range.start.max(range.end - share));

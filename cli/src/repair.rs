@@ -42,7 +42,7 @@ impl FromKafka {
             .map_err(|error| anyhow::anyhow!("these dead letters hold no values, and {error:#}"))?;
         let (reader, mut batch) =
             (Topic::connect(cluster, topic, &self.group)?, Batch::new(topic, 0));
-        let (extents, mut ranges) = (reader.extents(&reader.partitions()?)?, BTreeMap::new());
+        let (extents, mut ranges) = (reader.all_extents()?, BTreeMap::new());
         for (partition, offset) in wanted.iter().filter(|(partition, offset)| {
             extents.get(partition).is_some_and(|held| held.contains(offset))
         }) {

@@ -164,7 +164,7 @@ async fn take_tail(cluster: Cluster, pipeline: &Pipeline) -> Result<()> {
     let (config, taken) = (pipeline.config.clone(), pipeline.taken().await?);
     let (sender, mut batches) = tokio::sync::mpsc::channel(1);
     let reading = tokio::task::spawn_blocking(move || {
-        let topic = Topic::connect(&cluster, &config.topic, &config.consumer_group())?;
+        let topic = Topic::of(&cluster, &config)?;
         let tails = Position::tails(&topic, config.reading.start, &taken)?;
         read_batches(&topic, &config, tails, |batch| sender.blocking_send(batch).is_ok())
     });

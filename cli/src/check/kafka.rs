@@ -49,8 +49,7 @@ pub(super) fn check_unlisted(findings: &mut Findings, config: &Config, cluster: 
     let patterned: Vec<_> =
         config.pipelines.iter().filter(|pipeline| pipeline.is_patterned).collect();
     let Some(first) = patterned.first() else { return };
-    let all = Topic::connect(cluster, &first.topic, &first.consumer_group())
-        .and_then(|topic| topic.all_names());
+    let all = Topic::of(cluster, first).and_then(|topic| topic.all_names());
     let mut unlisted =
         findings.attempt("Kafka", all, "Allow listing the topics").unwrap_or_default();
     unlisted.retain(|topic| {
@@ -77,7 +76,7 @@ fn inspect(
 ) -> Result<()> {
     let name = &pipeline.topic;
     let topic = Topic::connect(cluster, name, mapping_group.unwrap_or(&pipeline.consumer_group()))?;
-    let extents = topic.extents(&topic.partitions()?)?;
+    let extents = topic.all_extents()?;
     findings.pass(name, format!("has {}", counted(extents.len(), "partition")));
     // `frazil run` skips aborted records, and pays no heed to its group's offsets.
     let Some(group) = mapping_group else { return Ok(()) };

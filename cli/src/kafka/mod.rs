@@ -40,6 +40,11 @@ impl Topic {
         Self::connect_to_follow(&cluster, name, group)
     }
 
+    /// The same, for a pipeline's topic and in its consumer group.
+    pub fn of(cluster: &Cluster, pipeline: &frazil_config::Pipeline) -> Result<Self> {
+        Self::connect(cluster, &pipeline.topic, &pipeline.consumer_group())
+    }
+
     pub fn connect_to_follow(cluster: &Cluster, name: &str, group: &str) -> Result<Self> {
         let events = Events { iam: cluster.iam.clone(), ..Events::default() };
         let consumer = cluster.config.clone().set("group.id", group).create_with_context(events);
@@ -106,6 +111,12 @@ impl Topic {
         Ok(list)
     }
 
+    fn list_at(&self, offsets: impl IntoIterator<Item = (i32, i64)>) -> Result<TopicPartitionList> {
+        self.list(
+            offsets.into_iter().map(|(partition, offset)| (partition, Offset::Offset(offset))),
+        )
+    }
+
     /// One request for each broker. Leaves out partitions that have no record from that time on.
     fn look_up(&self, partitions: &[i32], time: Offset) -> Result<BTreeMap<i32, i64>> {
         if partitions.is_empty() {
@@ -141,6 +152,11 @@ impl Topic {
             .context("Kafka gave no offsets for a partition")
     }
 
+    /// Those of every partition.
+    pub fn all_extents(&self) -> Result<BTreeMap<i32, Range<i64>>> {
+        self.extents(&self.partitions()?)
+    }
+
     /// The next offset to be read, which moves past transaction markers too.
     pub fn position(&self, partition: i32) -> Result<Option<i64>> {
         let positions = self.explained(self.consumer.position())?;
@@ -165,10 +181,7 @@ impl Topic {
 
     /// Reads these partitions from these offsets, and forgets what was fetched before.
     pub fn assign(&self, starts: impl IntoIterator<Item = (i32, i64)>) -> Result<()> {
-        let list = self.list(
-            starts.into_iter().map(|(partition, offset)| (partition, Offset::Offset(offset))),
-        )?;
-        self.explained(self.consumer.assign(&list))
+        self.explained(self.consumer.assign(&self.list_at(starts)?))
     }
 
     #[inline]
@@ -178,9 +191,7 @@ impl Topic {
 
     /// Only for lag dashboards: the ledger says where reading resumes.
     pub fn report_offsets(&self, next: impl IntoIterator<Item = (i32, i64)>) {
-        if let Ok(list) = self
-            .list(next.into_iter().map(|(partition, offset)| (partition, Offset::Offset(offset))))
-        {
+        if let Ok(list) = self.list_at(next) {
             _ = self.consumer.commit(&list, CommitMode::Async);
         }
     }

@@ -58,7 +58,7 @@ impl Position {
 
     /// What each partition has beyond all that has been taken from it.
     pub fn tails(topic: &Topic, start: Start, taken: &Taken) -> Result<BTreeMap<i32, Range<i64>>> {
-        let mut extents = topic.extents(&topic.partitions()?)?;
+        let mut extents = topic.all_extents()?;
         // "Latest" was fixed by the first run. A partition added since is wanted whole.
         let is_fixed = start == Start::Latest && !taken.partitions.is_empty();
         let starts =

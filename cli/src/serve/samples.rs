@@ -116,8 +116,7 @@ async fn lag(
     let Some(cluster) = views.cluster().await?.cloned() else { return Ok(None) };
     let (config, topic, taken) = (pipeline.config.clone(), known.take(), pulse.taken.clone());
     let look = move || -> Result<(Arc<Topic>, BTreeMap<_, _>)> {
-        let connect =
-            || Topic::connect(&cluster, &config.topic, &config.consumer_group()).map(Arc::new);
+        let connect = || Topic::of(&cluster, &config).map(Arc::new);
         let topic = topic.map_or_else(connect, Ok)?;
         // This renews a login.
         topic.poll(Duration::ZERO);

@@ -43,7 +43,7 @@ impl Reader<'_> {
             return Ok(());
         }
         tracing::warn!("{}: applying changes again, in order, from {from:?}", config.name);
-        let topic = Topic::connect(&self.job.cluster, &config.topic, &config.consumer_group())?;
+        let topic = Topic::of(&self.job.cluster, config)?;
         let read = |next: &BTreeMap<i32, i64>| {
             read_on(&topic, config, next)
                 .map_err(|error| Error::new(Remedy::Retry, format!("{error:#}")))
