@@ -121,7 +121,7 @@ impl Inbox {
         self.messages.is_empty() && self.errors.is_empty()
     }
 
-    /// Waits until it has all that it holds, or for so long.
+    /// Waits until `MESSAGES` have come, or for so long.
     pub fn refill(&mut self, timeout: Duration) {
         if self.forwarded_at.elapsed() >= FORWARDING_INTERVAL {
             self.forward();

@@ -14,7 +14,7 @@ use anyhow::{Result, bail, ensure};
 use frazil_config::Start;
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::ingest::Receipt;
-use frazil_pipeline::{Deadline, Error};
+use frazil_pipeline::{Deadline, Error, Remedy};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -59,6 +59,11 @@ pub(super) struct Reader<'a> {
 /// Growing by doubling would leave as much again behind.
 fn empty_batch(config: &frazil_config::Pipeline) -> Batch {
     Batch::new(&config.topic, config.reading.batch_size)
+}
+
+/// A request to Kafka that has failed may succeed later.
+fn retryable(error: anyhow::Error) -> Error {
+    Error::new(Remedy::Retry, format!("{error:#}"))
 }
 
 impl<'a> Reader<'a> {

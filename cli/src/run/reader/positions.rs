@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use frazil_config::Start;
 use frazil_ledger::Spans;
-use frazil_pipeline::{Error, Remedy, Taken};
+use frazil_pipeline::Taken;
 
-use super::{Assigned, ENDLESS, Reader};
+use super::{Assigned, ENDLESS, Reader, retryable};
 use crate::run::bounds::{Position, resume_at};
 
 const RECHECK_INTERVAL: Duration = Duration::from_millis(500);
@@ -23,6 +23,8 @@ impl Reader<'_> {
         if self.job.pipeline.config.upsert.is_some() {
             self.reapply(&self.patiently(|| self.topic.extents(&partitions))?)?;
         }
+        // In this order, and afresh after reapplying: older extents could end below what another
+        // writer has taken since, which looks like a new topic.
         let (taken, extents) = (self.taken()?, self.patiently(|| self.topic.extents(&partitions))?);
         self.assigned.clear();
         for (number, wanted) in self.wanted(&extents, &taken)? {
@@ -91,11 +93,7 @@ impl Reader<'_> {
 
     /// Waits out a broker's restart.
     fn patiently<T>(&self, request: impl Fn() -> Result<T>) -> Result<T> {
-        let attempt = || {
-            std::future::ready(
-                request().map_err(|error| Error::new(Remedy::Retry, format!("{error:#}"))),
-            )
-        };
+        let attempt = || std::future::ready(request().map_err(retryable));
         Ok(self.runtime.block_on(self.job.persevere(attempt))?)
     }
 

@@ -5,10 +5,9 @@ use std::ops::Range;
 
 use anyhow::Result;
 use frazil_pipeline::batch::Batch;
-use frazil_pipeline::{Error, Remedy};
 use rdkafka::Message;
 
-use super::Reader;
+use super::{Reader, retryable};
 use crate::kafka::{self, Topic};
 
 /// Offsets read at a time from each partition.
@@ -44,10 +43,7 @@ impl Reader<'_> {
         }
         tracing::warn!("{}: applying changes again, in order, from {from:?}", config.name);
         let topic = Topic::of(&self.job.cluster, config)?;
-        let read = |next: &BTreeMap<i32, i64>| {
-            read_on(&topic, config, next)
-                .map_err(|error| Error::new(Remedy::Retry, format!("{error:#}")))
-        };
+        let read = |next: &BTreeMap<i32, i64>| read_on(&topic, config, next).map_err(retryable);
         self.job.tally.add_ingest(self.runtime.block_on(self.job.pipeline.reapply(from, read))?);
         Ok(())
     }
