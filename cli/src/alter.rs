@@ -6,7 +6,7 @@ use frazil_pipeline::Deployment;
 use frazil_pipeline::mirror::Answer;
 
 use crate::repair::writer_of;
-use crate::text::say;
+use crate::text::{DRY_RUN, say};
 
 #[derive(Args)]
 pub struct Options {
@@ -73,7 +73,7 @@ pub async fn alter(deployment: &Deployment, options: Options) -> Result<()> {
         None => say!("{table}: done, and the pipeline can go on."),
     }
     if options.dry_run {
-        say!("Dry run: nothing was changed.");
+        say!("{DRY_RUN}");
     }
     Ok(())
 }

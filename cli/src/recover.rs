@@ -8,7 +8,7 @@ use frazil_pipeline::Deployment;
 use frazil_pipeline::recovery::{AdoptionSource, Reset, ResetReport};
 
 use crate::TopicSelection;
-use crate::text::{counted, grouped, say, some_of};
+use crate::text::{DRY_RUN, counted, grouped, say, some_of};
 
 #[derive(Args)]
 pub struct ResetOptions {
@@ -68,7 +68,7 @@ pub async fn reset(deployment: &Deployment, options: ResetOptions) -> Result<()>
             pipeline.config.name
         );
     }
-    say!("{}", if options.dry_run { "Dry run: nothing was changed." } else { "Ingest may go on." });
+    say!("{}", if options.dry_run { DRY_RUN } else { "Ingest may go on." });
     Ok(())
 }
 
@@ -135,7 +135,7 @@ pub async fn adopt(deployment: &Deployment, options: AdoptOptions) -> Result<()>
         .iter()
         .for_each(|(partition, next)| say!("  partition {partition}: goes on at offset {next}"));
     match options.dry_run {
-        true => say!("Dry run: nothing was changed."),
+        true => say!("{DRY_RUN}"),
         false => say!("{} is adopted. Do not start the other writer again.", pipeline.config.table),
     }
     Ok(())

@@ -14,7 +14,7 @@ use rdkafka::Message;
 use crate::Selection;
 use crate::invoke::describe_ingest;
 use crate::kafka::{self, Cluster, Topic};
-use crate::text::{bytes, counted, say};
+use crate::text::{DRY_RUN, bytes, counted, say};
 
 #[derive(Args)]
 pub struct RedriveOptions {
@@ -93,7 +93,7 @@ pub async fn redrive(
         say!("These were left by a redrive that was cut short. Run it again for any others.");
     }
     if options.dry_run {
-        say!("Dry run: nothing was changed.");
+        say!("{DRY_RUN}");
     }
     Ok(())
 }
@@ -153,7 +153,7 @@ pub async fn retype(deployment: &Deployment, options: RetypeOptions) -> Result<(
         counted(report.set_aside, "value")
     );
     if *dry_run {
-        say!("Dry run: nothing was changed.");
+        say!("{DRY_RUN}");
     }
     Ok(())
 }
@@ -178,7 +178,7 @@ pub async fn fill(deployment: &Deployment, options: FillOptions) -> Result<()> {
         counted(filled.dead_letters, "record")
     );
     if options.dry_run {
-        say!("Dry run: nothing was changed.");
+        say!("{DRY_RUN}");
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ use frazil_table::storage::{LocalStorage, S3Storage, Storage, list_all};
 use crate::Selection;
 use crate::invoke::{describe_ingest, read_json};
 use crate::recover::by_partition;
-use crate::text::say;
+use crate::text::{DRY_RUN, say};
 
 #[derive(Args)]
 pub struct Options {
@@ -70,7 +70,7 @@ pub async fn replay(deployment: &Deployment, options: Options) -> Result<()> {
     }
     outcomes.iter().for_each(|(pipeline, replayed)| print(pipeline, replayed));
     if options.dry_run {
-        say!("Dry run: nothing was changed.");
+        say!("{DRY_RUN}");
     } else if outcomes
         .values()
         .any(|replayed| replayed.counts.rows + replayed.counts.dead_letters > 0)

@@ -127,10 +127,18 @@ fn describe_registry(registry: &Registry) -> Result<Value> {
     Ok(json!({
         "type": if let RegistryKind::Glue { .. } = registry.kind { "glue" } else { "confluent" },
         "uri": registry.address().trim_end_matches('/'),
-        "through_lambda": registry.through_lambda.map(|format| if format == Conversion::Json { "JSON" } else { "SOURCE" }),
+        "through_lambda": registry.through_lambda.map(event_record_format),
         "credentials_secret_arn": credentials,
         "root_ca_secret_arn": root_ca,
     }))
+}
+
+/// As Lambda's API spells it.
+pub fn event_record_format(conversion: Conversion) -> &'static str {
+    match conversion {
+        Conversion::Json => "JSON",
+        Conversion::Source => "SOURCE",
+    }
 }
 
 /// Lambda reads such a secret itself, and so takes neither another place nor another member.

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use frazil_ledger::Spans;
 
+pub const DRY_RUN: &str = "Dry run: nothing was changed.";
+
 /// Prints a line. A reader that has gone away, as `head` does, is no reason to stop half-way.
 macro_rules! say {
     ($($line:tt)*) => {{

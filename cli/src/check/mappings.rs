@@ -104,10 +104,7 @@ fn losses(pipeline: &Pipeline, mapping: &Value) -> impl Iterator<Item = &'static
     let has_registry =
         kafka_settings(mapping)["SchemaRegistryConfig"]["SchemaRegistryURI"].is_string();
     let format = kafka_settings(mapping)["SchemaRegistryConfig"]["EventRecordFormat"].as_str();
-    let expected = pipeline
-        .encoding
-        .through_lambda
-        .map(|format| if format == frazil_config::Conversion::Json { "JSON" } else { "SOURCE" });
+    let expected = pipeline.encoding.through_lambda.map(terraform::event_record_format);
     let is_queue = [mapping, kafka_settings(mapping)].iter().any(|settings| {
         settings["ConsumptionMode"].as_str().is_some_and(|mode| mode.eq_ignore_ascii_case("queue"))
     });
