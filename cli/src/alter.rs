@@ -5,7 +5,7 @@ use clap::{Args, ValueEnum};
 use frazil_pipeline::Deployment;
 use frazil_pipeline::mirror::Answer;
 
-use crate::repair::writer_of;
+use crate::selection::writer_of;
 use crate::text::{DRY_RUN, say};
 
 #[derive(Args)]

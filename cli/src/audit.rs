@@ -6,8 +6,8 @@ use frazil_config::Config;
 use frazil_pipeline::Deployment;
 use frazil_pipeline::recovery::{Audit, Findings};
 
-use crate::Selection;
 use crate::kafka::{Cluster, Topic};
+use crate::selection::Selection;
 use crate::text::{counted, say, some_of};
 
 #[derive(Args)]

@@ -12,6 +12,7 @@ mod recover;
 mod repair;
 mod replay;
 mod run;
+mod selection;
 mod serve;
 mod sql;
 mod status;
@@ -21,16 +22,16 @@ mod views;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use frazil_config::{Config, Job};
-use frazil_pipeline::{Deployment, Pipeline, Services};
+use frazil_pipeline::{Deployment, Services};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::selection::Selection;
 use crate::text::say;
 use crate::views::Views;
 
@@ -198,57 +199,6 @@ enum Configured {
     Reset(recover::ResetOptions),
     /// Take over a table that Kafka Connect, Flink or another tool has written
     Adopt(recover::AdoptOptions),
-}
-
-#[derive(Args, Clone)]
-struct Selection {
-    /// Only the pipeline of this name, which by default is its table's
-    #[arg(short, long, value_name = "NAME")]
-    pipeline: Option<String>,
-}
-
-impl Selection {
-    fn name(&self) -> Option<&str> {
-        self.pipeline.as_deref()
-    }
-
-    /// For commands that must not act on every pipeline by default.
-    fn table(&self, deployment: &Deployment) -> Result<Arc<Pipeline>> {
-        let [pipeline] = &*deployment.tables(self.name())? else {
-            bail!("the config has several pipelines: choose one with --pipeline")
-        };
-        Ok(pipeline.clone())
-    }
-}
-
-#[derive(Args, Clone)]
-struct TopicSelection {
-    #[command(flatten)]
-    selection: Selection,
-    /// Only this topic, where a pipeline has several
-    #[arg(long)]
-    topic: Option<String>,
-}
-
-impl TopicSelection {
-    fn all(&self, deployment: &Deployment) -> Result<Vec<Arc<Pipeline>>> {
-        let named = deployment.select(self.selection.name())?;
-        let Some(topic) = &self.topic else { return Ok(named) };
-        Ok(frazil_config::reading_topic(&named, |pipeline| &pipeline.config, topic)
-            .map_err(anyhow::Error::msg)?
-            .into_iter()
-            .cloned()
-            .collect())
-    }
-
-    fn one(&self, deployment: &Deployment) -> Result<Arc<Pipeline>> {
-        match &*self.all(deployment)? {
-            [pipeline] => Ok(pipeline.clone()),
-            _ => self.selection.table(deployment).and(Err(anyhow::anyhow!(
-                "the pipeline has several topics: choose one with --topic"
-            ))),
-        }
-    }
 }
 
 impl Configured {

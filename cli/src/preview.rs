@@ -15,9 +15,9 @@ use frazil_table::schema::type_name;
 use iceberg::spec::{NestedField, NestedFieldRef, Schema, Type};
 use itertools::Itertools;
 
-use crate::TopicSelection;
 use crate::invoke::{describe_ingest, read_json, takes_lines};
 use crate::kafka::{self, Cluster, Topic};
+use crate::selection::TopicSelection;
 use crate::text::{printable, say};
 
 #[derive(Args)]

@@ -7,7 +7,7 @@ use clap::Args;
 use frazil_pipeline::Deployment;
 use frazil_pipeline::recovery::{AdoptionSource, Reset, ResetReport};
 
-use crate::TopicSelection;
+use crate::selection::TopicSelection;
 use crate::text::{DRY_RUN, counted, grouped, say, some_of};
 
 #[derive(Args)]

@@ -1,19 +1,18 @@
 //! `frazil redrive`, `frazil retype` and `frazil fill`.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use frazil_config::Config;
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::recovery::{Fetch, Position, Redrive};
-use frazil_pipeline::{Deployment, Error, Pipeline, Remedy};
+use frazil_pipeline::{Deployment, Error, Remedy};
 use rdkafka::Message;
 
-use crate::Selection;
 use crate::invoke::describe_ingest;
 use crate::kafka::{self, Cluster, Topic};
+use crate::selection::{Selection, writer_of};
 use crate::text::{DRY_RUN, bytes, counted, say};
 
 #[derive(Args)]
@@ -110,27 +109,6 @@ pub struct RetypeOptions {
     /// Count what would happen to its values, and change nothing
     #[arg(long)]
     dry_run: bool,
-}
-
-/// With the table's name as the catalog spells it.
-pub fn writer_of<'a>(
-    deployment: &'a Deployment,
-    table: &str,
-) -> Result<(&'a Arc<Pipeline>, String)> {
-    let writers = deployment
-        .pipelines
-        .iter()
-        .filter_map(|pipeline| Some((pipeline, pipeline.config.table_named(table)?)));
-    writers.min_by_key(|(pipeline, name)| pipeline.config.table != *name).with_context(|| {
-        let hint = frazil_config::nearest(
-            table,
-            deployment.pipelines.iter().map(|pipeline| &*pipeline.config.table),
-        );
-        format!(
-            "no pipeline writes rows to {table:?}; the nearest is {:?}",
-            hint.unwrap_or_default()
-        )
-    })
 }
 
 pub async fn retype(deployment: &Deployment, options: RetypeOptions) -> Result<()> {

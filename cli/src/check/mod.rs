@@ -13,8 +13,9 @@ use frazil_config::Config;
 use frazil_pipeline::Deployment;
 use frazil_pipeline::ingest::check_settings;
 
+use crate::selection::Selection;
+use crate::terraform;
 use crate::text::{counted, say};
-use crate::{Selection, terraform};
 
 #[derive(Args)]
 pub struct Options {

@@ -20,9 +20,9 @@ use tokio::time::{Instant, sleep};
 pub use self::bounds::Position;
 use self::progress::Tally;
 use self::reader::Reader;
-use crate::TopicSelection;
 use crate::invoke::describe_ingest;
 use crate::kafka::Cluster;
+use crate::selection::TopicSelection;
 use crate::text::say;
 
 const MAINTENANCE_INTERVAL: Duration = Duration::from_secs(600);
