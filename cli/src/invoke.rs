@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use frazil_pipeline::batch::Batch;
-use frazil_pipeline::commit::CommitReport;
 use frazil_pipeline::ingest::Ingested;
 use frazil_pipeline::lines::{LinesFile, open_input};
-use frazil_pipeline::maintenance::{MaintenanceReport, Preview};
+use frazil_pipeline::maintenance::Preview;
 use frazil_pipeline::{Deadline, Deployment, Reports, event};
 
+use crate::reports::{describe_commit, describe_ingest, describe_maintenance};
 use crate::text::{bytes, counted, grouped, say};
 
 const TASKS_SHOWN: usize = 20;
@@ -48,8 +48,8 @@ fn read_event(file: &Path) -> Result<Vec<Batch>> {
     })
 }
 
-/// Gives the size of a batch.
-pub fn takes_lines(pipelines: &[std::sync::Arc<frazil_pipeline::Pipeline>]) -> Result<usize> {
+/// Fails unless they can all read JSON Lines.
+pub fn lines_batch_size(pipelines: &[std::sync::Arc<frazil_pipeline::Pipeline>]) -> Result<usize> {
     if let Some(binary) =
         pipelines.iter().find(|pipeline| pipeline.config.encoding.value.format.has_schema())
     {
@@ -60,7 +60,7 @@ pub fn takes_lines(pipelines: &[std::sync::Arc<frazil_pipeline::Pipeline>]) -> R
 
 /// Reads the next batch while the last is being taken.
 async fn ingest_lines(deployment: &Deployment, topic: &str, file: &Path) -> Result<Ingested> {
-    let size = takes_lines(&deployment.reading(topic)?)?;
+    let size = lines_batch_size(&deployment.reading(topic)?)?;
     let (mut lines, topic, now) =
         (LinesFile::open(file)?, topic.to_owned(), chrono::Utc::now().timestamp_millis());
     let (sender, mut batches) = tokio::sync::mpsc::channel(1);
@@ -78,65 +78,12 @@ async fn ingest_lines(deployment: &Deployment, topic: &str, file: &Path) -> Resu
     Ok(counts)
 }
 
-pub fn describe_ingest(counts: Ingested) -> String {
-    let mut parts = vec![counted(counts.rows, "row")];
-    parts.extend(
-        (counts.rescued > 0).then(|| format!("{} with rescued values", grouped(counts.rescued))),
-    );
-    parts.extend((counts.dead_letters > 0).then(|| counted(counts.dead_letters, "dead letter")));
-    parts.extend(
-        (counts.duplicates > 0)
-            .then(|| format!("{} skipped", counted(counts.duplicates, "duplicate"))),
-    );
-    parts.extend((counts.derived_rows > 0).then(|| counted(counts.derived_rows, "derived row")));
-    parts.extend(
-        (counts.derived_dead_letters > 0)
-            .then(|| counted(counts.derived_dead_letters, "derived dead letter")),
-    );
-    parts.join(", ")
-}
-
 pub async fn commit(deployment: &Deployment, name: Option<&str>) -> Result<()> {
     print_reports(deployment.commit(name, Deadline::NONE).await?, describe_commit)
 }
 
-pub fn describe_commit(report: CommitReport) -> String {
-    if report.snapshots == 0 {
-        return "nothing to commit".into();
-    }
-    let dead_letters = if report.dead_letters > 0 {
-        format!(", and {}", counted(report.dead_letters, "dead letter"))
-    } else {
-        String::new()
-    };
-    format!(
-        "committed {} in {}{dead_letters}",
-        counted(report.rows, "row"),
-        counted(report.files, "file")
-    )
-}
-
 pub async fn compact(deployment: &Deployment, name: Option<&str>) -> Result<()> {
     print_reports(deployment.maintain(name, Deadline::NONE).await?, describe_maintenance)
-}
-
-pub fn describe_maintenance(report: MaintenanceReport) -> String {
-    let replaced = format!(
-        "replaced {} with {} ({})",
-        counted(report.files_replaced, "file"),
-        grouped(report.files_written),
-        bytes(report.bytes_written)
-    );
-    let mut parts = Vec::from_iter((report.files_replaced > 0).then_some(replaced));
-    parts.extend(
-        (report.snapshots_expired > 0)
-            .then(|| format!("expired {}", counted(report.snapshots_expired, "snapshot"))),
-    );
-    parts.extend(
-        (report.files_removed > 0)
-            .then(|| format!("removed {}", counted(report.files_removed, "unreferenced file"))),
-    );
-    if parts.is_empty() { "nothing to tidy".into() } else { parts.join(", ") }
 }
 
 fn print_reports<T>(reports: Reports<T>, describe: fn(T) -> String) -> Result<()> {

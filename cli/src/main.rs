@@ -11,6 +11,7 @@ mod preview;
 mod recover;
 mod repair;
 mod replay;
+mod reports;
 mod run;
 mod selection;
 mod serve;

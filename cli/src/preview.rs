@@ -15,8 +15,9 @@ use frazil_table::schema::type_name;
 use iceberg::spec::{NestedField, NestedFieldRef, Schema, Type};
 use itertools::Itertools;
 
-use crate::invoke::{describe_ingest, read_json, takes_lines};
+use crate::invoke::{lines_batch_size, read_json};
 use crate::kafka::{self, Cluster, Topic};
+use crate::reports::describe_ingest;
 use crate::selection::TopicSelection;
 use crate::text::{printable, say};
 
@@ -65,7 +66,7 @@ pub async fn preview(mut config: Config, options: Options) -> Result<()> {
 
 fn first_lines(pipeline: &std::sync::Arc<Pipeline>, file: &Path) -> Result<Batch> {
     let (size, now) =
-        (takes_lines(std::slice::from_ref(pipeline))?, chrono::Utc::now().timestamp_millis());
+        (lines_batch_size(std::slice::from_ref(pipeline))?, chrono::Utc::now().timestamp_millis());
     Ok(LinesFile::open(file)?.next_batch(&pipeline.config.topic, size, now)?.unwrap_or_default())
 }
 

@@ -10,8 +10,8 @@ use frazil_pipeline::recovery::{Fetch, Position, Redrive};
 use frazil_pipeline::{Deployment, Error, Remedy};
 use rdkafka::Message;
 
-use crate::invoke::describe_ingest;
 use crate::kafka::{self, Cluster, Topic};
+use crate::reports::describe_ingest;
 use crate::selection::{Selection, writer_of};
 use crate::text::{DRY_RUN, bytes, counted, say};
 

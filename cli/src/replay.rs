@@ -10,8 +10,9 @@ use frazil_pipeline::recovery::{Replayed, unwrap_failure};
 use frazil_pipeline::{Deployment, connect_aws, event};
 use frazil_table::storage::{LocalStorage, S3Storage, Storage, list_all};
 
-use crate::invoke::{describe_ingest, read_json};
+use crate::invoke::read_json;
 use crate::recover::by_partition;
+use crate::reports::describe_ingest;
 use crate::selection::Selection;
 use crate::text::{DRY_RUN, say};
 

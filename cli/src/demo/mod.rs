@@ -10,7 +10,7 @@ use frazil_pipeline::ingest::Ingested;
 use frazil_pipeline::{Deadline, Deployment, event};
 use serde_json::json;
 
-use crate::invoke::{describe_commit, describe_ingest, describe_maintenance};
+use crate::reports::{describe_commit, describe_ingest, describe_maintenance};
 use crate::status;
 use crate::text::say;
 

@@ -20,8 +20,8 @@ use tokio::time::{Instant, sleep};
 pub use self::bounds::Position;
 use self::progress::Tally;
 use self::reader::Reader;
-use crate::invoke::describe_ingest;
 use crate::kafka::Cluster;
+use crate::reports::describe_ingest;
 use crate::selection::TopicSelection;
 use crate::text::say;
 

@@ -8,7 +8,7 @@ use frazil_pipeline::commit::CommitReport;
 use frazil_pipeline::ingest::Ingested;
 use tokio::task::JoinHandle;
 
-use crate::invoke::describe_ingest;
+use crate::reports::describe_ingest;
 use crate::text::grouped;
 
 const CLEAR_LINE: &str = "\r\x1b[K";
