@@ -4,7 +4,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::context::Context;
-use crate::problem::nearest;
+use crate::likeness::nearest;
 use crate::reference::Kind;
 use crate::setting::Setting;
 

@@ -6,7 +6,7 @@ use frazil_decode::{Notation, Unit};
 use iceberg::spec::{ListType, MapType, NestedField, PrimitiveType, StructType, Type};
 
 use crate::columns::{insert, split_path};
-use crate::problem::nearest;
+use crate::likeness::nearest;
 
 const MAX_DEPTH: usize = 16;
 const UNITS: [(&str, Unit); 5] = [
