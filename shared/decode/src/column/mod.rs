@@ -3,20 +3,21 @@
 //! A column that a record leaves out costs nothing until its next value, when the slots between
 //! become nulls. A rejected record is undone by truncation.
 
+mod arrays;
+mod planner;
+
 use std::hash::BuildHasher;
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow_array::types::*;
-use arrow_array::*;
-use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer, ToByteSlice};
-use arrow_schema::{DataType, Fields};
+use arrow_buffer::ToByteSlice;
 use foldhash::HashSet;
 use foldhash::quality::FixedState;
-use iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, Type};
+use iceberg::spec::PrimitiveType;
 
-use crate::json::scalar::Fit;
-use crate::{Layout, Notation};
+pub(crate) use self::arrays::finish_all;
+pub(crate) use self::planner::{Planner, StructPlace, cells};
+use crate::Notation;
+use crate::json::scalar::{self, Fit};
 
 pub(crate) struct Column {
     pub id: i32,
@@ -88,7 +89,7 @@ impl Repeated {
     /// hashes. Two keys with one hash only get the second rescued, so nothing is lost.
     pub fn add_key(&mut self, slot: usize, hashes: &mut HashSet<u64>, text: &str) -> bool {
         let keys = &mut self.columns[0];
-        let fit = crate::json::scalar::append_map_key(&mut keys.values, text);
+        let fit = scalar::append_map_key(&mut keys.values, text);
         keys.len += usize::from(fit != Fit::Misfit);
         let is_added = fit == Fit::Exact
             && hashes.insert(FixedState::default().hash_one(keys.values.bytes_at(slot)));
@@ -101,81 +102,6 @@ impl Repeated {
     pub fn items(&self) -> usize {
         *self.offsets.last().expect("offsets start with 0") as usize
     }
-}
-
-/// Where a struct is in the table.
-pub(crate) struct StructPlace {
-    /// `None` for the record itself.
-    pub id: Option<i32>,
-    pub depth: usize,
-    pub fields: Vec<NestedFieldRef>,
-}
-
-pub(crate) struct Planner<'a> {
-    pub layout: &'a Layout,
-    /// By ordinal.
-    pub structs: Vec<StructPlace>,
-    pub leaves: usize,
-}
-
-impl Planner<'_> {
-    pub fn members(&mut self, id: Option<i32>, fields: &[NestedFieldRef], depth: usize) -> Members {
-        let ordinal = self.structs.len();
-        self.structs.push(StructPlace { id, depth, fields: fields.to_vec() });
-        Members {
-            ordinal,
-            columns: fields.iter().map(|field| self.column(field, depth + 1)).collect(),
-            required: (0..fields.len()).filter(|index| fields[*index].required).collect(),
-        }
-    }
-
-    fn repeated(&mut self, fields: &[&NestedFieldRef], depth: usize) -> Box<Repeated> {
-        let columns: Vec<Column> =
-            fields.iter().map(|field| self.column(field, depth + 1)).collect();
-        Box::new(Repeated { offsets: vec![0], cells_per_item: cells(&columns), columns })
-    }
-
-    fn column(&mut self, field: &NestedField, depth: usize) -> Column {
-        let values = match &*field.field_type {
-            Type::Primitive(primitive) => {
-                self.leaves += 1;
-                Values::new(primitive)
-            }
-            Type::Struct(inner) => {
-                Values::Struct(Box::new(self.members(Some(field.id), inner.fields(), depth)))
-            }
-            Type::List(list) => Values::List(self.repeated(&[&list.element_field], depth)),
-            Type::Map(map) => {
-                Values::Map(self.repeated(&[&map.key_field, &map.value_field], depth))
-            }
-            Type::Variant(_) => unreachable!("tables with variant columns are refused when loaded"),
-        };
-        Column {
-            id: field.id,
-            required: field.required,
-            essential: field.required
-                || self.layout.essential_ids.iter().any(|id| contains(field, *id)),
-            may_widen: self.layout.widenable_ids.contains(&field.id),
-            notation: self.layout.notations.get(&field.id).cloned().map(Box::new),
-            values,
-            len: 0,
-            nulls: Vec::new(),
-        }
-    }
-}
-
-fn contains(field: &NestedField, id: i32) -> bool {
-    field.id == id
-        || matches!(&*field.field_type, Type::Struct(inner) if inner.fields().iter().any(|child| contains(child, id)))
-}
-
-/// The cells that one slot takes, not counting the items of lists and maps.
-pub(crate) fn cells(columns: &[Column]) -> usize {
-    let of = |column: &Column| match &column.values {
-        Values::Struct(members) => cells(&members.columns),
-        _ => 1,
-    };
-    columns.iter().map(of).sum()
 }
 
 impl Values {
@@ -285,93 +211,4 @@ impl Column {
         };
         children.iter_mut().for_each(|child| child.truncate(kept));
     }
-
-    fn null_buffer(&self) -> Option<NullBuffer> {
-        self.nulls.first()?;
-        let mut valid = BooleanBufferBuilder::new(self.len);
-        for nulls in &self.nulls {
-            valid.append_n(nulls.start - valid.len(), true);
-            valid.append_n(nulls.len(), false);
-        }
-        valid.append_n(self.len - valid.len(), true);
-        Some(NullBuffer::new(valid.finish()))
-    }
-
-    pub fn finish(mut self, len: usize, data_type: &DataType) -> ArrayRef {
-        self.skip_to(len);
-        let nulls = self.null_buffer();
-        let offsets = |offsets: Vec<i32>| OffsetBuffer::new(offsets.into());
-        match (self.values, data_type) {
-            (Values::Boolean(values), _) => Arc::new(BooleanArray::new(values.into(), nulls)),
-            (Values::Int(values), _) => primitive::<Int32Type>(values, nulls, data_type),
-            (Values::Long(values), _) => primitive::<Int64Type>(values, nulls, data_type),
-            (Values::Float(values), _) => primitive::<Float32Type>(values, nulls, data_type),
-            (Values::Double(values), _) => primitive::<Float64Type>(values, nulls, data_type),
-            (Values::Decimal { values, .. }, _) => {
-                primitive::<Decimal128Type>(values, nulls, data_type)
-            }
-            (Values::Date(values), _) => primitive::<Date32Type>(values, nulls, data_type),
-            (Values::Time(values), _) => {
-                primitive::<Time64MicrosecondType>(values, nulls, data_type)
-            }
-            (Values::Timestamp { values, in_nanos: true, .. }, _) => {
-                primitive::<TimestampNanosecondType>(values, nulls, data_type)
-            }
-            (Values::Timestamp { values, .. }, _) => {
-                primitive::<TimestampMicrosecondType>(values, nulls, data_type)
-            }
-            (Values::String(text), _) => {
-                Arc::new(StringArray::new(offsets(text.offsets), text.data.into(), nulls))
-            }
-            (Values::Binary(bytes), _) => {
-                let offsets = OffsetBuffer::new(bytes.offsets.into_iter().map(i64::from).collect());
-                Arc::new(LargeBinaryArray::new(offsets, bytes.data.into(), nulls))
-            }
-            (Values::Uuid(data) | Values::Fixed { data, .. }, DataType::FixedSizeBinary(width)) => {
-                Arc::new(FixedSizeBinaryArray::new(*width, data.into(), nulls))
-            }
-            (Values::Struct(members), DataType::Struct(fields)) => {
-                Arc::new(structure(members.columns, len, fields, nulls))
-            }
-            (Values::List(mut list), DataType::List(element)) => {
-                let items = list.items();
-                let elements = list.columns.remove(0).finish(items, element.data_type());
-                Arc::new(ListArray::new(element.clone(), offsets(list.offsets), elements, nulls))
-            }
-            (Values::Map(map), DataType::Map(entry, _))
-                if let DataType::Struct(fields) = entry.data_type() =>
-            {
-                let items = map.items();
-                let entries = structure(map.columns, items, fields, None);
-                Arc::new(MapArray::new(entry.clone(), offsets(map.offsets), entries, nulls, false))
-            }
-            _ => unreachable!("the Arrow fields are made from the same Iceberg fields"),
-        }
-    }
-}
-
-pub(crate) fn finish_all(columns: Vec<Column>, len: usize, fields: &Fields) -> Vec<ArrayRef> {
-    columns
-        .into_iter()
-        .zip(fields)
-        .map(|(column, field)| column.finish(len, field.data_type()))
-        .collect()
-}
-
-fn structure(
-    columns: Vec<Column>,
-    len: usize,
-    fields: &Fields,
-    nulls: Option<NullBuffer>,
-) -> StructArray {
-    StructArray::try_new_with_length(fields.clone(), finish_all(columns, len, fields), nulls, len)
-        .expect("records that lack a required member are rejected")
-}
-
-fn primitive<T: ArrowPrimitiveType>(
-    values: Vec<T::Native>,
-    nulls: Option<NullBuffer>,
-    data_type: &DataType,
-) -> ArrayRef {
-    Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(data_type.clone()))
 }
