@@ -1,31 +1,24 @@
 //! One batch of records into columns.
 
+mod infer;
+mod json;
+mod typed;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use arrow_array::ArrayRef;
 use iceberg::spec::PrimitiveType;
 
+use self::typed::Plan;
 use crate::column::{self, Members, Planner, StructPlace};
-use crate::fault::{Fault, Scanned};
-use crate::growth::{Growth, full_name};
 use crate::json::infer::ObjectShape;
 use crate::json::keys::KeyTable;
 use crate::rescue::Path;
-use crate::typed::avro::AvroReader;
-use crate::typed::connect::ConnectReader;
-use crate::typed::fill::{At, Filler};
-use crate::typed::follow::{Follower, Part as SchemaPart};
-use crate::typed::plan::{Binder, Slot};
-use crate::typed::protobuf::ProtobufReader;
-use crate::typed::shape::Shape;
-use crate::typed::{Encoding, Reader};
 use crate::walker::Walker;
-use crate::{
-    Datum, Inferred, Layout, MAX_RECORD_BYTES, Message, NewField, Rejection, WriterSchema,
-};
+use crate::{Datum, Layout, MAX_RECORD_BYTES, Message, Rejection};
 
 /// The column of a value that is not a record.
-pub const VALUE_COLUMN: &str = "value";
+const VALUE_COLUMN: &str = "value";
 
 #[derive(Clone, Copy)]
 pub enum Payload<'l, 'a> {
@@ -60,26 +53,18 @@ pub struct Row<'a> {
     pub has_misfit: bool,
 }
 
-struct Plan<'l> {
-    schema: &'l WriterSchema,
-    shape: &'l Shape,
-    column: Option<&'l str>,
-    slots: Vec<Slot<'l>>,
-    /// Bytes that merely begin with a schema's id must not give the table its columns.
-    was_read_whole: bool,
-}
-
 /// A rejected record leaves no trace in the columns.
 pub struct Decoder<'l> {
-    pub(crate) layout: &'l Layout,
-    pub(crate) root: Members,
-    pub(crate) walker: Walker<'l>,
+    layout: &'l Layout,
+    root: Members,
+    walker: Walker<'l>,
     /// By struct ordinal, with the JSON values that had no column there.
-    pub(crate) structs: Vec<(StructPlace, ObjectShape)>,
-    pub(crate) room_for_columns: usize,
-    pub(crate) rows: usize,
+    structs: Vec<(StructPlace, ObjectShape)>,
+    room_for_columns: usize,
+    rows: usize,
     plans: Vec<Plan<'l>>,
     last_plan: usize,
+    /// Memory for the Protobuf reader, kept between records.
     spare: Vec<bool>,
     /// The columns that single values found missing.
     singles: BTreeMap<&'l str, PrimitiveType>,
@@ -153,30 +138,6 @@ impl<'l> Decoder<'l> {
         if outcome.is_err() {
             self.root.columns.iter_mut().for_each(|column| column.truncate(self.rows));
         }
-        outcome
-    }
-
-    #[cold]
-    fn read_merged(&mut self, parts: &[Part<'l, '_>]) -> Result<(), Rejection> {
-        let merge = |part: &Part| match part.payload {
-            Payload::Typed(Message {
-                schema: WriterSchema { encoding: Encoding::Protobuf(messages), .. },
-                shape,
-                bytes,
-                ..
-            }) => messages.merged(shape, bytes),
-            _ => None,
-        };
-        let merged: Vec<_> = parts.iter().map(merge).collect();
-        let whole = parts.iter().zip(&merged).map(|(part, bytes)| match (part.payload, bytes) {
-            (Payload::Typed(message), Some(bytes)) => {
-                Part { payload: Payload::Typed(Message { bytes, ..message }), ..*part }
-            }
-            _ => *part,
-        });
-        self.walker.is_merged = true;
-        let outcome = self.read(&whole.collect::<Vec<_>>());
-        self.walker.is_merged = false;
         outcome
     }
 
@@ -277,99 +238,6 @@ impl<'l> Decoder<'l> {
         })
     }
 
-    fn read_typed(
-        &mut self,
-        message: Message<'l, '_>,
-        column: Option<&'l str>,
-    ) -> Result<(), Rejection> {
-        let column =
-            column.or((!matches!(message.shape, Shape::Record(_))).then_some(VALUE_COLUMN));
-        let is_wanted =
-            |plan: &Plan| std::ptr::eq(plan.shape, message.shape) && plan.column == column;
-        if !self.plans.get(self.last_plan).is_some_and(is_wanted) {
-            self.last_plan = self
-                .plans
-                .iter()
-                .position(is_wanted)
-                .unwrap_or_else(|| self.add_plan(message, column));
-        }
-        let outcome = match message.schema.encoding {
-            _ if message.is_json => {
-                let decoded = elsa::FrozenVec::new();
-                ConnectReader::new(message.bytes, &decoded)
-                    .and_then(|mut reader| self.fill(&mut reader, message.bytes.len()))
-            }
-            Encoding::Avro | Encoding::Connect => {
-                self.fill(&mut AvroReader(message.bytes), message.bytes.len())
-            }
-            Encoding::Protobuf(_) => {
-                let mut reader =
-                    ProtobufReader::new(message.bytes, std::mem::take(&mut self.spare));
-                let outcome = self.fill(&mut reader, message.bytes.len());
-                self.spare = reader.seen;
-                outcome
-            }
-        };
-        // A record that its table refuses may be one that a changed table would take.
-        self.plans[self.last_plan].was_read_whole |=
-            matches!(outcome, Ok(()) | Err(Fault::Rejected));
-        outcome.map_err(|fault| match fault {
-            Fault::Scattered => Rejection::Scattered,
-            _ => self.walker.explain(fault, |problem| Rejection::Invalid {
-                format: message.schema.format_name(),
-                problem,
-            }),
-        })
-    }
-
-    #[cold]
-    fn add_plan(
-        &mut self,
-        Message { schema, shape, .. }: Message<'l, '_>,
-        column: Option<&'l str>,
-    ) -> usize {
-        let binder =
-            Binder { layout: self.layout, records: &schema.records, keys: &self.walker.keys };
-        let slots = match (shape, column) {
-            (Shape::Record(record), None) => {
-                binder.fields(*record, &self.root, self.layout.exclusions_under(None))
-            }
-            _ => vec![binder.slot(
-                column.unwrap_or_default(),
-                shape,
-                &self.root,
-                self.layout.exclusions_under(column),
-            )],
-        };
-        self.plans.push(Plan { schema, shape, column, slots, was_read_whole: false });
-        self.plans.len() - 1
-    }
-
-    #[inline]
-    fn fill<'r>(&mut self, reader: &mut impl Reader<'r>, size: usize) -> Scanned<()> {
-        let plan = &self.plans[self.last_plan];
-        let (mut filler, at) = (
-            Filler::new(&mut self.walker, &plan.schema.records, size),
-            At { slot: self.rows, path: &Path::Root, depth: 0 },
-        );
-        match (plan.shape, plan.column) {
-            (Shape::Record(record), None) => {
-                filler.record(reader, *record, &plan.slots, &mut self.root, at)?
-            }
-            (shape, name) => {
-                let path = Path::Name(at.path, name.unwrap_or_default());
-                filler.member(
-                    reader,
-                    shape,
-                    &plan.slots[0],
-                    &mut self.root,
-                    At { path: &path, ..at },
-                )?
-            }
-        }
-        reader.end()
-    }
-
     /// The cells that the columns will hold, which is what their memory grows with.
     pub fn cells(&self) -> usize {
         self.rows * self.cells_per_row + self.item_cells
@@ -383,57 +251,6 @@ impl<'l> Decoder<'l> {
     /// The id of the first column whose misfit has rejected a record.
     pub fn essential_misfit(&self) -> Option<i32> {
         self.walker.essential_misfit
-    }
-
-    /// What the table should change. Change it, and decode again until there is nothing.
-    pub fn infer(&self) -> Inferred {
-        let layout = self.layout;
-        if !layout.notes_names
-            && self.plans.is_empty()
-            && self.singles.is_empty()
-            && self.structs.iter().all(|(_, shape)| shape.is_empty())
-        {
-            return Inferred::default();
-        }
-        let mut growth = Growth::new(layout, self.room_for_columns);
-        for (name, of) in &self.singles {
-            let of = growth
-                .claim_name(None, name, 1)
-                .and_then(|name| growth.settle(name, Some(of.clone().into())));
-            let field = of.map(|of| NewField { parent_id: None, field: growth.field(name, of) });
-            growth.inferred.fields.extend(field);
-        }
-        for plan in self.plans.iter().filter(|plan| plan.was_read_whole) {
-            let (mut follower, excluded) = (
-                Follower::new(&plan.schema.records, &mut growth),
-                layout.exclusions_under(plan.column),
-            );
-            match plan.column {
-                None => follower.spread(plan.shape, excluded, &layout.fields),
-                Some(_) if matches!(plan.slots[0], Slot::Dropped) => {}
-                Some(name) => follower.members(
-                    &[SchemaPart { name, shape: plan.shape, is_optional: false, excluded }],
-                    None,
-                    &layout.fields,
-                    1,
-                ),
-            }
-        }
-        for ((place, shape), keys) in self.structs.iter().zip(&self.walker.keys) {
-            let parent = place.id.and_then(|id| layout.schema.name_by_field_id(id));
-            let fields = shape.fields(parent, place.depth + 1, &mut growth);
-            growth
-                .inferred
-                .fields
-                .extend(fields.into_iter().map(|field| NewField { parent_id: place.id, field }));
-            if layout.notes_names {
-                growth
-                    .inferred
-                    .names_seen
-                    .extend(keys.keys_seen().map(|key| full_name(parent, key)));
-            }
-        }
-        growth.inferred
     }
 
     /// One array for each of the layout's fields.
