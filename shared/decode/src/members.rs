@@ -1,10 +1,8 @@
 //! Takes a record apart without decoding it, as change events need.
 
 use std::borrow::Cow;
-use std::sync::Mutex;
 
 use elsa::FrozenVec;
-use elsa::sync::FrozenMap;
 
 use crate::fault::{Fault, Scanned};
 use crate::json::scanner::Scanner;
@@ -13,7 +11,7 @@ use crate::typed::fill::most_values;
 use crate::typed::render::Renderer;
 use crate::typed::shape::{Record, Shape};
 use crate::typed::{Encoding, Reader, connect::ConnectReader};
-use crate::{Datum, Message, Payload, Rejection, WriterSchema};
+use crate::{Datum, Message, Payload, Rejection};
 
 pub struct Member<'l, 'a> {
     pub name: Cow<'a, str>,
@@ -36,10 +34,9 @@ fn invalid(format: &'static str) -> impl Fn(Fault) -> Rejection {
 
 /// Its name and its text.
 type JsonMember<'a> = (Cow<'a, str>, &'a str);
-type Compiled = Result<WriterSchema, &'static str>;
 
 /// `None` if it does not begin as an object.
-fn split_json(bytes: &[u8]) -> Result<Option<Vec<JsonMember<'_>>>, Rejection> {
+pub(crate) fn split_json(bytes: &[u8]) -> Result<Option<Vec<JsonMember<'_>>>, Rejection> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     if !bytes.trim_ascii_start().starts_with(b"{") {
         return Ok(None);
@@ -187,71 +184,5 @@ impl<'l: 'a, 'a> Message<'l, 'a> {
             members.push(Member { name: Cow::from(&field.name), value });
         }
         reader.end().map(|()| members)
-    }
-}
-
-/// The schemas that the records of one batch carry in themselves, each compiled once.
-#[derive(Default)]
-pub struct EmbeddedSchemas {
-    compiled: FrozenMap<usize, Box<(String, Compiled)>>,
-    /// Their numbers by their text, and those last used.
-    index: Mutex<(std::collections::HashMap<String, usize>, [usize; 2])>,
-}
-
-impl std::fmt::Debug for EmbeddedSchemas {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "{} schemas", self.compiled.len())
-    }
-}
-
-impl EmbeddedSchemas {
-    /// What is inside `{"schema":…,"payload":…}`, with `None` for a null. Other JSON stays as it is.
-    pub fn unwrap<'l, 'a>(&'l self, json: &'a [u8]) -> Result<Option<Payload<'l, 'a>>, Rejection> {
-        let (schema, payload) = match self.as_before(json) {
-            Some((schema, payload)) => (Some(schema), payload),
-            None if memchr::memmem::find(json, b"\"payload\"").is_none() => {
-                return Ok(Some(Payload::Json(json)));
-            }
-            None => match split_json(json)?.as_deref() {
-                Some(
-                    [(first, schema), (second, payload)] | [(second, payload), (first, schema)],
-                ) if first == "schema"
-                    && second == "payload"
-                    && (schema.starts_with('{') || *schema == "null") =>
-                {
-                    ((*schema != "null").then(|| self.compile(schema)), payload.as_bytes())
-                }
-                _ => return Ok(Some(Payload::Json(json))),
-            },
-        };
-        Ok(match schema {
-            _ if payload == b"null" => None,
-            Some(Ok(schema)) => Some(Payload::Typed(schema.message(payload, None)?)),
-            Some(Err(problem)) => return Err(Rejection::Invalid { format: "JSON", problem }),
-            None => Some(Payload::Json(payload)),
-        })
-    }
-
-    /// The schema is most of a record, and comparing it is far quicker than finding its end.
-    fn as_before<'a>(&self, json: &'a [u8]) -> Option<(&Compiled, &'a [u8])> {
-        let rest = json.strip_prefix(b"{\"schema\":")?.strip_suffix(b"}")?;
-        let recent = self.index.lock().expect("not poisoned").1;
-        recent.iter().filter_map(|number| self.compiled.get(number)).find_map(|(text, schema)| {
-            Some((
-                schema,
-                rest.strip_prefix(text.as_bytes())?.strip_prefix(b",\"payload\":")?.trim_ascii(),
-            ))
-        })
-    }
-
-    fn compile(&self, text: &str) -> &Compiled {
-        let (numbers, recent) = &mut *self.index.lock().expect("not poisoned");
-        let next = numbers.len();
-        let number = *numbers.entry(text.into()).or_insert(next);
-        *recent = [number, recent[0]];
-        &self
-            .compiled
-            .insert_with(number, || Box::new((text.into(), WriterSchema::connect(text))))
-            .1
     }
 }
