@@ -27,9 +27,9 @@ pub struct Layout {
     /// Partition sources that the table lacks, by full name. Each is inferred as a type that its
     /// transform takes, or not at all, and the column cap does not hold it back.
     pub awaited: Vec<(String, Transform)>,
-    /// No columns are inferred past this many leaves.
     /// Whether inference lists the names that it has seen.
     pub notes_names: bool,
+    /// No columns are inferred past this many leaves.
     pub max_columns: usize,
     /// Nothing in the schema may change.
     pub is_frozen: bool,

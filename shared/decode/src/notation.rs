@@ -126,7 +126,7 @@ impl Notation {
                 return Some(Datum::Text(&datum.to_text()).append_to(values));
             }
             (Self::Lenient, Datum::Text(text)) => {
-                return Some(scalar::append_map_key(values, text));
+                return Some(scalar::append_quoted(values, text));
             }
             (Self::Epoch(unit), Datum::Long(count)) => {
                 moment_for(values, i128::from(count) * unit.nanos())

@@ -17,7 +17,7 @@ pub struct Http {
     client: OnceLock<reqwest::Result<Client>>,
     signer: Option<Signer>,
     roots: Vec<Certificate>,
-    stays_put: bool,
+    refuses_redirects: bool,
 }
 
 pub struct Reply {
@@ -32,7 +32,7 @@ impl Http {
 
     /// For requests whose secrets are elsewhere than in `Authorization`, and so would go along.
     pub fn without_redirects() -> Self {
-        Self { stays_put: true, ..Self::default() }
+        Self { refuses_redirects: true, ..Self::default() }
     }
 
     /// Trusts the authorities in `pem` besides the system's.
@@ -56,7 +56,7 @@ impl Http {
             let builder = Client::builder()
                 .connect_timeout(Duration::from_secs(5))
                 .timeout(Duration::from_secs(60))
-                .redirect(if self.stays_put { Policy::none() } else { Policy::default() });
+                .redirect(if self.refuses_redirects { Policy::none() } else { Policy::default() });
             self.roots
                 .iter()
                 .cloned()

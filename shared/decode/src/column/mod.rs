@@ -89,7 +89,7 @@ impl Repeated {
     /// hashes. Two keys with one hash only get the second rescued, so nothing is lost.
     pub fn add_key(&mut self, slot: usize, hashes: &mut HashSet<u64>, text: &str) -> bool {
         let keys = &mut self.columns[0];
-        let fit = scalar::append_map_key(&mut keys.values, text);
+        let fit = scalar::append_quoted(&mut keys.values, text);
         keys.len += usize::from(fit != Fit::Misfit);
         let is_added = fit == Fit::Exact
             && hashes.insert(FixedState::default().hash_one(keys.values.bytes_at(slot)));

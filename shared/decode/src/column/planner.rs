@@ -66,6 +66,7 @@ impl Planner<'_> {
     }
 }
 
+/// Does not look into lists and maps.
 fn contains(field: &NestedField, id: i32) -> bool {
     field.id == id
         || matches!(&*field.field_type, Type::Struct(inner) if inner.fields().iter().any(|child| contains(child, id)))

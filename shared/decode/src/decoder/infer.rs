@@ -2,7 +2,7 @@
 
 use super::Decoder;
 use crate::growth::{Growth, full_name};
-use crate::typed::follow::{Follower, Part as SchemaPart};
+use crate::typed::follow::{Follower, SchemaPart};
 use crate::typed::plan::Slot;
 use crate::{Inferred, NewField};
 

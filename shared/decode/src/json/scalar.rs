@@ -89,8 +89,8 @@ pub(crate) fn append_number_in_text(values: &mut Values, text: &str) -> Fit {
     }
 }
 
-/// JSON keys are always text, whatever type the map's keys have.
-pub(crate) fn append_map_key(values: &mut Values, text: &str) -> Fit {
+/// Text that may also spell a number or a flag, as a map's keys must in JSON.
+pub(crate) fn append_quoted(values: &mut Values, text: &str) -> Fit {
     match values {
         Values::Boolean(values) => push(values, text.parse().ok()),
         Values::Int(_) | Values::Long(_) | Values::Float(_) | Values::Double(_) => {

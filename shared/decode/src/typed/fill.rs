@@ -12,7 +12,7 @@ use crate::rescue::Path;
 use crate::walker::Walker;
 use crate::{Datum, Exclusions, MAX_RECORD_CELLS, Rejection};
 
-/// With one for each few bytes of a record, the limit on values that take no bytes.
+/// Values can take no bytes at all. A record may have this many, and more for each of its bytes.
 const FREE_VALUES: usize = 20_000;
 const VALUES_A_BYTE: usize = 200;
 

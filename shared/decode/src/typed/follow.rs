@@ -12,7 +12,7 @@ use crate::{Exclusions, NewField};
 
 /// A record's field or a union's branch, with what is excluded under it.
 #[derive(Clone, Copy)]
-pub(crate) struct Part<'a> {
+pub(crate) struct SchemaPart<'a> {
     pub name: &'a str,
     pub shape: &'a Shape,
     pub is_optional: bool,
@@ -33,10 +33,10 @@ impl<'a, 'g> Follower<'a, 'g> {
         Self { records, growth, open: Vec::new(), visits_left: 200_000 }
     }
 
-    fn parts(&self, shape: &'a Shape, excluded: Option<&'a Exclusions>) -> Vec<Part<'a>> {
+    fn parts(&self, shape: &'a Shape, excluded: Option<&'a Exclusions>) -> Vec<SchemaPart<'a>> {
         let mut parts: Vec<_> = match shape {
             Shape::Record(index) => {
-                let part = |field: &'a super::shape::Field| Part {
+                let part = |field: &'a super::shape::Field| SchemaPart {
                     name: &field.name,
                     shape: &field.shape,
                     is_optional: field.has_presence || field.shape.is_nullable(),
@@ -46,7 +46,7 @@ impl<'a, 'g> Follower<'a, 'g> {
             }
             Shape::Union(branches) => branches
                 .iter()
-                .map(|(name, shape)| Part {
+                .map(|(name, shape)| SchemaPart {
                     name,
                     shape,
                     is_optional: true,
@@ -64,7 +64,7 @@ impl<'a, 'g> Follower<'a, 'g> {
         &mut self,
         shape: &'a Shape,
         excluded: Option<&'a Exclusions>,
-        work: impl FnOnce(&mut Self, &[Part<'a>]) -> T,
+        work: impl FnOnce(&mut Self, &[SchemaPart<'a>]) -> T,
     ) -> T {
         let (parts, depth) = (self.parts(shape, excluded), self.open.len());
         self.open.extend(if let Shape::Record(index) = shape { Some(*index) } else { None });
@@ -85,7 +85,7 @@ impl<'a, 'g> Follower<'a, 'g> {
 
     pub fn members(
         &mut self,
-        parts: &[Part<'a>],
+        parts: &[SchemaPart<'a>],
         parent_id: Option<i32>,
         columns: &[NestedFieldRef],
         depth: usize,
@@ -107,7 +107,7 @@ impl<'a, 'g> Follower<'a, 'g> {
         }
     }
 
-    fn compare(&mut self, part: Part<'a>, column: &NestedField, depth: usize) {
+    fn compare(&mut self, part: SchemaPart<'a>, column: &NestedField, depth: usize) {
         let layout = self.growth.layout;
         let may_change = !layout.is_frozen && !layout.declared_ids.contains(&column.id);
         let is_key = layout.schema.identifier_field_ids().any(|id| id == column.id);
@@ -118,7 +118,8 @@ impl<'a, 'g> Follower<'a, 'g> {
                 .push(NestedField { required: false, ..column.clone() }.into());
             return;
         }
-        let item = |shape: &'a Shape| Part { shape, is_optional: shape.is_nullable(), ..part };
+        let item =
+            |shape: &'a Shape| SchemaPart { shape, is_optional: shape.is_nullable(), ..part };
         match (part.shape.without_null(), &*column.field_type) {
             (Shape::Leaf(leaf), Type::Primitive(narrow))
                 if may_change && is_promotion(narrow, &leaf.column_type()) =>
@@ -153,7 +154,7 @@ impl<'a, 'g> Follower<'a, 'g> {
             {
                 let parts = self.parts(shape, part.excluded);
                 parts.into_iter().for_each(|branch| {
-                    self.compare(Part { is_optional: false, ..branch }, column, depth)
+                    self.compare(SchemaPart { is_optional: false, ..branch }, column, depth)
                 });
             }
             (shape @ (Shape::Record(_) | Shape::Union(_)), Type::Struct(inner)) => {
@@ -171,7 +172,12 @@ impl<'a, 'g> Follower<'a, 'g> {
         }
     }
 
-    fn new_type(&mut self, part: Part<'a>, parent: Option<&str>, depth: usize) -> Option<Type> {
+    fn new_type(
+        &mut self,
+        part: SchemaPart<'a>,
+        parent: Option<&str>,
+        depth: usize,
+    ) -> Option<Type> {
         self.visits_left = self.visits_left.checked_sub(1)?;
         let full_name = self.growth.claim_name(parent, part.name, depth)?;
         let found = self.type_of(part, &full_name, depth);
@@ -179,9 +185,10 @@ impl<'a, 'g> Follower<'a, 'g> {
     }
 
     /// What has no finite or no lawful type is JSON text: recursive, empty and very deep parts.
-    fn type_of(&mut self, part: Part<'a>, full_name: &str, depth: usize) -> Option<Type> {
-        let mut item =
-            |name, shape| self.new_type(Part { name, shape, ..part }, Some(full_name), depth + 1);
+    fn type_of(&mut self, part: SchemaPart<'a>, full_name: &str, depth: usize) -> Option<Type> {
+        let mut item = |name, shape| {
+            self.new_type(SchemaPart { name, shape, ..part }, Some(full_name), depth + 1)
+        };
         Some(match part.shape.without_null() {
             Shape::Null => return None,
             Shape::Leaf(leaf) => leaf.column_type().into(),
@@ -195,7 +202,7 @@ impl<'a, 'g> Follower<'a, 'g> {
             }
             Shape::Record(index) if self.open.contains(index) => PrimitiveType::String.into(),
             shape => self.inside(shape, part.excluded, |follower, parts| {
-                let field = |part: &Part<'a>| {
+                let field = |part: &SchemaPart<'a>| {
                     follower
                         .new_type(*part, Some(full_name), depth + 1)
                         .map(|of| follower.growth.field(part.name, of))

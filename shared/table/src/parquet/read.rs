@@ -132,7 +132,7 @@ impl FileReader {
         self.row_groups = Vec::from_iter(kept).into_iter();
     }
 
-    /// The same by the bounds of a top-level column.
+    /// Leaves out the row groups in whose bounds for a top-level column nothing is wanted.
     pub fn keep_values(
         &mut self,
         field: &NestedField,
@@ -144,7 +144,7 @@ impl FileReader {
         self.row_groups = Vec::from_iter(kept).into_iter();
     }
 
-    /// The same by all that a filter can tell from bounds and bloom filters.
+    /// Leaves out the row groups that a filter rules out, by bounds and bloom filters.
     pub(crate) async fn keep_matching(&mut self, filter: &Filter) -> Result<()> {
         let (footer, source) = (&self.footer, &self.source);
         let check = async |(index, start): (usize, u64)| -> Result<_> {

@@ -1,7 +1,7 @@
 //! One row group's pages, for the `parquet` crate to decode.
 //!
 //! The crate sets up two zstd contexts for each column of each file, and each asks the processor
-//! what it supports, which is slow in a virtual machine. On small files that was most of
+//! what it supports, which is slow in a virtual machine. On small files that would be most of
 //! compaction's time, so zstd pages are unpacked here, with one context for each thread.
 
 use std::cell::RefCell;

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::RandomState;
 
-/// A value of any physical type but boolean.
+/// A value of any physical type. A boolean is one byte until its page is closed.
 pub(super) trait Value: Copy {
     /// Whether values with the same key are sure to be the same.
     const KEY_IS_EXACT: bool;

@@ -1,7 +1,7 @@
 //! Arrow rows to the bytes of a Parquet file.
 //!
 //! The `parquet` crate writes page headers and the footer. The pages are encoded here: its Arrow
-//! writer took half of ingest's time, and gives each column a compressor of its own, which on a
+//! writer takes half of ingest's time, and gives each column a compressor of its own, which on a
 //! wide table comes to gigabytes. Only the encodings that every engine reads are used.
 
 mod chunk;
