@@ -118,7 +118,7 @@ impl Keys {
     /// The position and the key's number of each of a file's rows that has one, deleted or not.
     pub async fn find(&self, lake: &Lake, file: &DataFile) -> Result<Vec<(u64, u32)>> {
         let fields = self.format.schema.as_struct().fields();
-        let ids = fields.iter().map(|field| field.id).collect_vec();
+        let ids = self.format.column_ids();
         let mut reader = FileReader::open(&lake.storage, &file.path, file.size, Some(&ids)).await?;
         for (column, field) in fields.iter().enumerate() {
             reader.keep_values(field, |bounds| self.any_within(column, bounds));

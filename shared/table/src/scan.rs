@@ -93,8 +93,7 @@ impl Scan {
         &self,
         Piece { file, deletes, share, shares }: &Piece,
     ) -> Result<Option<FileReader>> {
-        let ids =
-            Vec::from_iter(self.format.schema.as_struct().fields().iter().map(|field| field.id));
+        let ids = self.format.column_ids();
         // Equality deletes may compare any column.
         let columns = deletes
             .iter()
@@ -166,7 +165,7 @@ pub async fn fetch(
     positions: &RoaringTreemap,
     format: &FileFormat,
 ) -> Result<RecordBatch> {
-    let ids: Vec<_> = format.schema.as_struct().fields().iter().map(|field| field.id).collect();
+    let ids = format.column_ids();
     let mut reader = FileReader::open(&lake.storage, &file.path, file.size, Some(&ids)).await?;
     let below = |position: u64| position.checked_sub(1).map_or(0, |last| positions.rank(last));
     reader.keep_positions(|range| below(range.end) > below(range.start));

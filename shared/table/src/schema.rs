@@ -28,6 +28,13 @@ pub fn with_fields(
     let mut fields: Vec<_> =
         schema.as_struct().fields().iter().map(|field| extended(field, &mut by_parent)).collect();
     fields.extend(by_parent.remove(&None).unwrap_or_default());
+    with_key_of(schema, fields)
+}
+
+fn with_key_of(
+    schema: &Schema,
+    fields: impl IntoIterator<Item = NestedFieldRef>,
+) -> Result<Schema> {
     Ok(Schema::builder()
         .with_fields(fields)
         .with_identifier_field_ids(schema.identifier_field_ids())
@@ -48,10 +55,7 @@ pub fn with_replaced(schema: &Schema, replacements: &[(i32, NestedFieldRef)]) ->
         map_children(own, |child| replaced(child, replacements)).into()
     }
     let fields = schema.as_struct().fields().iter().map(|field| replaced(field, replacements));
-    Ok(Schema::builder()
-        .with_fields(fields)
-        .with_identifier_field_ids(schema.identifier_field_ids())
-        .build()?)
+    with_key_of(schema, fields)
 }
 
 /// Whether the field has this id, or holds one that has.

@@ -71,6 +71,11 @@ impl FileFormat {
         if self.bloom_filters.is_empty() { MAX_ROW_GROUP_ROWS } else { BLOOM_ROW_GROUP_ROWS }
     }
 
+    /// The ids of the top-level columns.
+    pub(crate) fn column_ids(&self) -> Vec<i32> {
+        self.schema.as_struct().fields().iter().map(|field| field.id).collect()
+    }
+
     /// For reading some columns only.
     pub fn of_fields(fields: Vec<NestedFieldRef>) -> Result<Self> {
         Self::new(&Schema::builder().with_fields(fields).build()?.into(), &HashMap::new())
