@@ -15,12 +15,11 @@ use iceberg::metadata_columns::{
 use itertools::Itertools;
 use roaring::RoaringTreemap;
 
+use super::vector;
 use crate::manifest::{Content, DataFile};
 use crate::parquet::{FileFormat, FileReader, conform, field_id};
 use crate::storage::Storage;
 use crate::{Error, Result, Table, partition, schema};
-
-pub(super) const VECTOR_MAGIC: [u8; 4] = [0xd1, 0xd3, 0x39, 0x64];
 
 /// Reads each delete file once, for all the data files that it applies to.
 pub struct DeleteLoader<'a> {
@@ -63,7 +62,7 @@ impl<'a> DeleteLoader<'a> {
                     .storage
                     .get(&delete.path, Some(offset as u64..(offset + size) as u64))
                     .await?;
-                filter.positions |= deletion_vector(&blob).ok_or_else(|| damaged(delete))?;
+                filter.positions |= vector::decode(&blob).ok_or_else(|| damaged(delete))?;
             } else if delete.referenced_data_file.as_ref() == Some(&data.path) {
                 let ids = [RESERVED_FIELD_ID_DELETE_FILE_POS];
                 let mut reader =
@@ -113,16 +112,6 @@ impl DeleteFilter {
 
 fn damaged(file: &DataFile) -> Error {
     Error::Invalid(format!("the delete file {} is damaged", file.path))
-}
-
-/// A length, a magic number, the bitmap and a checksum.
-fn deletion_vector(blob: &[u8]) -> Option<RoaringTreemap> {
-    let (checked, checksum) = blob.get(4..)?.split_last_chunk::<4>()?;
-    let mut crc = flate2::Crc::new();
-    crc.update(checked);
-    let bitmap =
-        checked.strip_prefix(&VECTOR_MAGIC).filter(|_| crc.sum().to_be_bytes() == *checksum)?;
-    RoaringTreemap::deserialize_from(bitmap).ok()
 }
 
 async fn read_positions(

@@ -1,6 +1,7 @@
 //! Delete files: which data files they apply to, and which rows they remove.
 
 mod filter;
+mod vector;
 mod write;
 
 use std::collections::HashMap;

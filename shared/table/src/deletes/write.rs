@@ -10,7 +10,7 @@ use iceberg::spec::{FormatVersion, NestedField, PrimitiveType};
 use roaring::RoaringTreemap;
 use serde_json::json;
 
-use super::filter::VECTOR_MAGIC;
+use super::vector;
 use crate::manifest::{ColumnMetrics, Content, DataFile, Metrics};
 use crate::parquet::{FileEncoder, FileFormat};
 use crate::{Lake, Result, Table, in_parallel, writer};
@@ -99,7 +99,7 @@ async fn write_vector(
     data: &DataFile,
     positions: &RoaringTreemap,
 ) -> Result<Arc<DataFile>> {
-    let blob = vector(positions);
+    let blob = vector::encode(positions);
     let description = json!({
         "type": "deletion-vector-v1",
         "fields": [RESERVED_FIELD_ID_POS],
@@ -125,13 +125,4 @@ async fn write_vector(
     };
     lake.storage.put(&file.path, bytes.into()).await?;
     Ok(file.into())
-}
-
-/// A length, a magic number, the bitmap and a checksum.
-fn vector(positions: &RoaringTreemap) -> Vec<u8> {
-    let mut checked = VECTOR_MAGIC.to_vec();
-    positions.serialize_into(&mut checked).expect("memory takes any write");
-    let mut crc = flate2::Crc::new();
-    crc.update(&checked);
-    [&(checked.len() as u32).to_be_bytes()[..], &checked, &crc.sum().to_be_bytes()].concat()
 }
