@@ -132,6 +132,26 @@ async fn a_wrong_client_secret_is_named_and_not_shown() {
     assert!(printed.contains("invalid_client") && !printed.contains("hunter2"), "{printed}");
 }
 
+/// A client that followed it would ask with GET, and take the reply for that of its commit.
+#[tokio::test]
+async fn a_commit_that_is_redirected_fails_and_keeps_its_results() {
+    let project = Project::new(Setup::Rest, "").await;
+    project.deliver_numbered(0..3).await;
+    let mover = Server::start(|request: Request<Bytes>| async move {
+        if request.method() != "POST" {
+            return forward(&service("FRAZIL_TEST_REST"), request).await;
+        }
+        let moved = hyper::Response::builder().status(301).header("location", request.uri().path());
+        moved.body(Bytes::new()).ok()
+    })
+    .await;
+    let config = std::fs::read_to_string(project.path("frazil.toml")).unwrap();
+    project.write("frazil.toml", config.replace(&service("FRAZIL_TEST_REST"), &mover.url()));
+    assert_mentions(project.frazil_fails(&["commit"]).await, &["HTTP 301"]);
+    project.commit().await;
+    project.assert_rows_once(3);
+}
+
 #[tokio::test]
 async fn a_token_or_a_signature_goes_with_every_request() {
     for (settings, expected) in [

@@ -89,13 +89,16 @@ async fn lake(config: &config::Catalog, services: &Arc<Services>) -> Result<Lake
 
 async fn rest_client(config: &config::RestCatalog, services: &Arc<Services>) -> Result<RestClient> {
     let (http, login) = match config.login.clone() {
-        None => (Http::default(), None),
+        None => (Http::without_redirects(), None),
         Some(CatalogLogin::Token(token)) => {
-            (Http::default(), Some(Login::Token(services.revealer(&token))))
+            (Http::without_redirects(), Some(Login::Token(services.revealer(&token))))
         }
         Some(CatalogLogin::OAuth2 { uri, client_id, client_secret, scope }) => {
             let client_secret = services.revealer(&client_secret);
-            (Http::default(), Some(Login::OAuth2 { uri, client_id, client_secret, scope }))
+            (
+                Http::without_redirects(),
+                Some(Login::OAuth2 { uri, client_id, client_secret, scope }),
+            )
         }
         Some(CatalogLogin::SigV4 { service }) => {
             let (aws, region) = services.aws_with_region().await?;

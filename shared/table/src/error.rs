@@ -19,10 +19,11 @@ pub enum Error {
 
 impl Error {
     /// For a failed request; `status` is `None` where no reply came.
-    pub fn from_status(status: Option<u16>, message: String) -> Self {
+    pub fn from_status(status: Option<u16>, action: &str, cause: &str) -> Self {
+        let message = format!("{action}: {cause}");
         let throttled = ["Throttl", "ThroughputExceeded", "LimitExceeded", "Timeout"];
         match status {
-            Some(300..=407 | 410..=428) if !throttled.iter().any(|word| message.contains(word)) => {
+            Some(300..=407 | 410..=428) if !throttled.iter().any(|word| cause.contains(word)) => {
                 Self::Refused(message)
             }
             _ => Self::Unavailable(message),

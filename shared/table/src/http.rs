@@ -30,7 +30,8 @@ impl Http {
         Self { signer: Some(signer), ..Self::without_redirects() }
     }
 
-    /// For requests whose secrets are elsewhere than in `Authorization`, and so would go along.
+    /// A redirect takes along any secret outside `Authorization`, and may turn a POST into a GET
+    /// that succeeds.
     pub fn without_redirects() -> Self {
         Self { refuses_redirects: true, ..Self::default() }
     }
@@ -92,6 +93,6 @@ impl Reply {
         let reasons = places.iter().filter_map(|place| body.pointer(place)?.as_str());
         let reason =
             reasons.fold(format!("HTTP {}", self.status), |all, next| format!("{all} {next}"));
-        Error::from_status(Some(self.status), format!("{action}: {reason}"))
+        Error::from_status(Some(self.status), action, &reason)
     }
 }

@@ -41,5 +41,5 @@ pub fn failure<E: std::error::Error + 'static>(
         Some(refusal) => refusal.to_string(),
         None => Error::describe(error),
     };
-    Error::from_status(status, format!("{action}: {cause}"))
+    Error::from_status(status, action, &cause)
 }

@@ -42,7 +42,7 @@ impl Probe {
         };
         // The header before the blocks is shorter than one.
         let (blocks, header) = (length / BLOCK_BYTES, length % BLOCK_BYTES);
-        let first = start + header + ((xxh64(&plain, 0) >> 32) * blocks >> 32) * BLOCK_BYTES;
+        let first = start + header + (((xxh64(&plain, 0) >> 32) * blocks) >> 32) * BLOCK_BYTES;
         (blocks > 0 && header > 0).then_some(Self { plain, block: first..first + BLOCK_BYTES })
     }
 

@@ -124,7 +124,8 @@ impl Storage for S3Storage {
         let (key, code) = (failed.key().unwrap_or_default(), failed.code().unwrap_or_default());
         Err(Error::from_status(
             (code == "AccessDenied").then_some(403),
-            format!("S3 DeleteObjects of {key}: {code}"),
+            &format!("S3 DeleteObjects of {key}"),
+            code,
         ))
     }
 }
