@@ -111,6 +111,10 @@ async fn a_new_column_that_is_never_null_is_filled_in_old_pending_and_lagging_ro
     )
     .await;
     feed.assert_rows("id, always", json!([[1, -7], [2, -7], [3, -7], [4, 9]]));
+    feed.project.frazil(&["retype", &feed.project.table, "always", "string"]).await;
+    feed.project.reconfigure("format = 'debezium'").await;
+    feed.land([typed("c", json!({"id": 0})).at(1, 1)]).await;
+    feed.assert_rows("id, always", json!([[0, "-7"], [1, "-7"], [2, "-7"], [3, "-7"], [4, "9"]]));
 }
 
 #[tokio::test]

@@ -109,6 +109,20 @@ async fn between_partitions_the_timestamp_decides_also_against_the_table() {
 }
 
 #[tokio::test]
+async fn offsets_still_decide_within_a_partition_once_a_second_topic_is_added() {
+    let mut feed = feed("").await;
+    feed.land([version(1, 1).at(0, 20)]).await;
+    let (name, event) = (feed.project.name.clone(), feed.batch([version(1, 2).at(0, 10)]));
+    let config = std::fs::read_to_string(feed.project.path("frazil.toml")).unwrap();
+    let topics = format!("topic = ['{name}', 'second']");
+    feed.project.write("frazil.toml", config.replace(&format!("topic = '{name}'"), &topics));
+    feed.project.write("event.json", frazil_pipeline::event::encode(&event));
+    feed.project.frazil(&["ingest", "event.json"]).await;
+    feed.project.frazil(&["commit"]).await;
+    feed.assert_rows("id, v", json!([[1, 2]]));
+}
+
+#[tokio::test]
 async fn a_soft_delete_keeps_the_last_values() {
     let mut feed = feed("soft_deletes = true").await;
     feed.land([version(1, 1), version(2, 2)]).await;

@@ -52,7 +52,7 @@ impl Maintainer<'_> {
         deadline: Deadline,
         report: &mut MaintenanceReport,
     ) -> Result<()> {
-        for _ in 0..MAX_PASSES {
+        for passes_left in (0..MAX_PASSES).rev() {
             let planning = retrying(&*self.lake.host, || async {
                 let Some(table) = self.load().await? else { return Ok(None) };
                 Ok(Some((self.plan(&table).await?, table)))
@@ -70,7 +70,7 @@ impl Maintainer<'_> {
                 unreadable: None,
             };
             pass.run(plan).await?;
-            if pass.overtaken == 0 || pass.report.unfinished {
+            if pass.overtaken == 0 || pass.report.unfinished || passes_left == 0 {
                 return pass.unreadable.map_or(Ok(()), Err);
             }
         }

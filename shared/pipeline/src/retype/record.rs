@@ -106,9 +106,15 @@ impl Retypes {
 
     /// The fills by their columns' names.
     pub fn defaults(&self, schema: &Schema) -> Vec<(String, String)> {
+        let present = |id: i32| {
+            let retyped = self.columns.iter().find(|(retyped, _)| retyped.from == id);
+            retyped.map_or(id, |(retyped, _)| retyped.to)
+        };
         self.fills
             .iter()
-            .filter_map(|(id, json)| Some((schema.name_by_field_id(*id)?.into(), json.clone())))
+            .filter_map(|(id, json)| {
+                Some((schema.name_by_field_id(present(*id))?.into(), json.clone()))
+            })
             .collect()
     }
 

@@ -22,6 +22,7 @@ pub(super) struct Search {
     pub lake: Lake,
     pub table: Table,
     pub keys: Arc<Keys>,
+    pub first_topic: String,
     pub truncates: Vec<Stamp>,
     /// The timestamp of the oldest change. No row that is older can outrank one.
     pub oldest_change: Option<i64>,
@@ -68,7 +69,8 @@ impl Search {
             None => Hits::default(),
         };
         let stamps_at = async |positions: &RoaringTreemap| -> Result<_> {
-            Ok(Stamp::of_rows(&fetch(lake, &file, positions, &Stamp::format(&self.table)?).await?))
+            let rows = fetch(lake, &file, positions, &Stamp::format(&self.table)?).await?;
+            Ok(Stamp::of_rows(&rows, &self.first_topic))
         };
         if !self.truncates.is_empty() {
             let stamps = stamps_at(&(0..file.rows).collect()).await?;

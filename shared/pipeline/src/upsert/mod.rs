@@ -99,7 +99,7 @@ impl Upserts {
         head: &Head,
         taken: &[Taken],
     ) -> Result<Option<Self>> {
-        let staged = Staged::read(&pipeline.lake, table, head, taken).await?;
+        let staged = Staged::read(pipeline, table, head, taken).await?;
         let has_key = table.schema().identifier_field_ids().next().is_some();
         if staged.kinds.len() == staged.notes.len() && (staged.truncates.is_empty() || !has_key) {
             return Ok(None);
@@ -212,6 +212,7 @@ impl Upserts {
             lake: pipeline.lake.clone(),
             table: table.clone(),
             keys: self.keys.clone(),
+            first_topic: pipeline.config.topics[0].clone(),
             large_files: tokio::sync::Semaphore::new(cores::count()),
             truncates: self.staged.truncates.clone(),
             oldest_change: changes.iter().filter_map(|stamp| stamp.time).min(),

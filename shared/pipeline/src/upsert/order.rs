@@ -15,7 +15,7 @@ use crate::{Result, columns};
 /// Changes from one Kafka partition arrive in order. Between partitions the timestamp decides.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Stamp {
-    /// The partition, mixed with the topic where a table has several.
+    /// The partition, mixed with the topic unless that is the pipeline's first.
     stream: i64,
     /// In milliseconds since the epoch.
     pub time: Option<i64>,
@@ -36,7 +36,8 @@ impl Stamp {
         Ok(FileFormat::of_fields(schema::keep_only(table.schema().as_struct().fields(), &ids))?)
     }
 
-    pub fn of_rows(rows: &RecordBatch) -> Vec<Self> {
+    /// Rows from before the table had several topics name none, and are of the first.
+    pub fn of_rows(rows: &RecordBatch, first_topic: &str) -> Vec<Self> {
         let column = |name| {
             columns::by_name(rows, name).expect("ingest has given the table Frazil's columns")
         };
@@ -44,7 +45,7 @@ impl Stamp {
         let times = column(columns::TIMESTAMP).as_primitive::<TimestampMicrosecondType>();
         let stamp = |(row, (partition, time)): (usize, (Option<i32>, Option<i64>))| {
             let topic = topics
-                .filter(|topics| topics.is_valid(row))
+                .filter(|topics| topics.is_valid(row) && topics.value(row) != first_topic)
                 .map_or(0, |topics| xxh3_64(topics.value(row).as_bytes()));
             Self {
                 stream: i64::from(partition.unwrap_or(-1)) ^ (topic << 32) as i64,

@@ -7,14 +7,14 @@ use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
 use frazil_ledger::Cause;
 use frazil_table::parquet::FileFormat;
-use frazil_table::{Lake, Table, in_parallel};
+use frazil_table::{Table, in_parallel};
 
 use super::memory::{Note, recall};
 use super::{Kind, Stamp};
 use crate::commit::Taken;
 use crate::committed::Head;
 use crate::retype::Retypes;
-use crate::{Error, Remedy, Result, columns};
+use crate::{Error, Pipeline, Remedy, Result, columns};
 
 pub(super) struct Staged {
     /// In the table's schema, without those that a truncate removes.
@@ -36,7 +36,13 @@ impl Staged {
             .try_fold(format, |format, field| format.with_field(field))?)
     }
 
-    pub async fn read(lake: &Lake, table: &Table, head: &Head, taken: &[Taken]) -> Result<Self> {
+    pub async fn read(
+        pipeline: &Pipeline,
+        table: &Table,
+        head: &Head,
+        taken: &[Taken],
+    ) -> Result<Self> {
+        let (lake, first_topic) = (&pipeline.lake, &pipeline.config.topics[0]);
         let format = Self::format(table)?;
         let retypes = Retypes::of(table)?;
         let read = async |taken: &Taken| -> Result<_> {
@@ -83,13 +89,15 @@ impl Staged {
                     && head.truncated.is_none_or(|truncate| !truncate.outranks(stamp))
                     && truncates.iter().all(survives)
             };
-            let keep = itertools::izip!(positions, Stamp::of_rows(&rows), kinds(&rows)).map(counts);
+            let keep =
+                itertools::izip!(positions, Stamp::of_rows(&rows, first_topic), kinds(&rows))
+                    .map(counts);
             let rows = filter_record_batch(&rows, &BooleanArray::new(keep.collect(), None))?;
             recalled += if number.is_none() { rows.num_rows() } else { 0 };
             kept.push(rows);
         }
         let mut rows = concat_batches(&format.arrow, &kept)?;
-        let (kinds, stamps) = (kinds(&rows), Stamp::of_rows(&rows));
+        let (kinds, stamps) = (kinds(&rows), Stamp::of_rows(&rows, first_topic));
         let [notes, log_positions, _] =
             [(); 3].map(|()| rows.remove_column(rows.num_columns() - 1));
         let notes =
