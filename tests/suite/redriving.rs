@@ -139,6 +139,22 @@ async fn excluded_values_are_in_no_file_and_their_dead_letters_are_read_from_kaf
 }
 
 #[tokio::test]
+async fn an_exclusion_reaches_into_a_map_whose_name_begins_like_a_lists_element() {
+    let columns =
+        "columns = { order = 'struct<elements: map<string, struct<card: string, n: long>>>' }";
+    let mut project = Project::local(columns).await;
+    project.deliver_values(0, ["{}"]).await;
+    project.reconfigure("exclude = 'order.elements.card'").await;
+    project.deliver_values(1, [r#"{"order":{"elements":{"k":{"card":"4111","n":1}}}}"#]).await;
+    project.commit().await;
+    let query = r#"SELECT "order".elements['k'] AS k, _rescued FROM t WHERE _kafka_offset = 1"#;
+    assert_eq!(
+        project.query(Engine::DuckDb, query),
+        json!([{"k": {"card": null, "n": 1}, "_rescued": null}])
+    );
+}
+
+#[tokio::test]
 async fn a_dead_letter_from_before_an_exclusion_keeps_its_value() {
     let mut project = Project::local("").await;
     project.deliver_values(0, ["garbage"]).await;

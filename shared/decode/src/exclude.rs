@@ -17,12 +17,19 @@ pub struct Exclusions {
     with_parent: OnceLock<Box<Exclusions>>,
 }
 
+/// A column's name has `element` for each list, which a path may leave out.
+fn without_lists(path: &str) -> impl Iterator<Item = &str> {
+    let steps = path.split('.').enumerate();
+    steps.filter(|(depth, name)| *depth == 0 || *name != "element").map(|(_, name)| name)
+}
+
 impl Exclusions {
-    /// A column's name has `element` for each list, and is understood too.
     pub fn add(&mut self, path: &str) {
         let path = path.to_lowercase();
-        for path in [&path, &path.replace(".element.", ".")] {
-            path.split('.')
+        let last = path.ends_with(".element").then_some("element");
+        for steps in [Vec::from_iter(path.split('.')), without_lists(&path).chain(last).collect()] {
+            steps
+                .into_iter()
                 .fold(&mut *self, |node, name| node.inside.entry(name.into()).or_default())
                 .is_excluded = true;
         }
@@ -30,8 +37,8 @@ impl Exclusions {
 
     /// In JSON, only the table tells a map from a struct.
     pub fn mark_map(&mut self, column: &str) {
-        let path = column.to_lowercase().replace(".element", "");
-        let node = path.split('.').try_fold(self, |node, name| node.inside.get_mut(name));
+        let path = column.to_lowercase();
+        let node = without_lists(&path).try_fold(self, |node, name| node.inside.get_mut(name));
         node.into_iter().for_each(|node| node.is_map = true);
     }
 
