@@ -34,6 +34,8 @@ async fn rows_come_as_a_table_as_csv_and_as_json_with_names_in_any_case() {
     ]);
     assert_eq!(project.sql(&query).await, rows);
     assert_eq!(project.sql("SELECT 0.0 / 0.0 AS x").await, json!([{"x": "NaN"}]));
+    let cast = "SELECT text, CAST(id AS TEXT) AS id FROM t WHERE id = 2";
+    assert_eq!(project.sql(cast).await, json!([{"Text": "", "id": "2"}]));
     assert_eq!(project.sql("SHOW TABLES").await, json!([{"table": project.table}]));
     assert_eq!(project.sql("DESCRIBE t").await[1], json!({"column": "Id", "type": "long"}));
     let joined = "WITH Small AS (SELECT id FROM t WHERE id < 5) SELECT count(*) AS n FROM small JOIN coldset.{ns}.t USING (ID)";
@@ -56,6 +58,7 @@ async fn decimals_uuids_far_times_and_large_sums_are_exact() {
         &format!("u = '{id}'"),
         "ts = '9999-12-31' AND ts > TIMESTAMP '3000-01-01 00:00:00' AND ts > now()",
         "to_timestamp(s) = TIMESTAMPTZ '2026-01-02 05:04:05+02:00'",
+        "ts || ' UTC' LIKE '9999-12-31%UTC'",
         "l[1].ID = 1 AND n - 1 < n",
     ] {
         let found = project.sql(&format!("SELECT count(*) AS n FROM t WHERE {condition}")).await;

@@ -76,7 +76,7 @@ fn made_exact(mut expr: Expr, schema: &DFSchema) -> Expr {
         }
     };
     match &mut expr {
-        Expr::BinaryExpr(BinaryExpr { left, right, .. }) => {
+        Expr::BinaryExpr(BinaryExpr { left, op, right }) if *op != Operator::StringConcat => {
             meet(left, right);
             meet(right, left);
         }

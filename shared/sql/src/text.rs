@@ -63,10 +63,13 @@ impl Text {
 
     pub(crate) fn aliases(&self) -> impl Iterator<Item = &Word> {
         let is_as = |token| as_word(token).is_some_and(|word| word.keyword == Keyword::AS);
-        self.tokens
-            .windows(2)
-            .filter(move |pair| is_as(&pair[0]))
-            .filter_map(|pair| as_word(&pair[1]))
+        let is_type = |at: usize| {
+            let next = self.tokens.get(at + 1).map(|next| &next.token);
+            matches!(next, Some(Token::LParen | Token::RParen | Token::LBracket))
+        };
+        (1..self.tokens.len())
+            .filter(move |at| is_as(&self.tokens[at - 1]) && !is_type(*at))
+            .filter_map(|at| as_word(&self.tokens[at]))
     }
 }
 
