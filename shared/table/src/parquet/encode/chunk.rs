@@ -18,6 +18,8 @@ use super::statistics::Gatherer;
 use crate::Result;
 
 const MAX_PAGE_BYTES: usize = 1 << 20;
+/// What a page's indices may come to, should the dictionary be given up.
+const MAX_SPELLED_OUT_BYTES: usize = 16 << 20;
 const MAX_DICTIONARY_BYTES: usize = 2 << 20;
 /// The dictionary is judged after each so many values.
 const BLOCK: usize = 1024;
@@ -74,7 +76,12 @@ impl Chunk {
         if slots.indices.len() > 0 {
             self.add_values(array, &slots.indices);
         }
-        if self.definitions.len() >= self.page_values || self.plain.len() >= MAX_PAGE_BYTES {
+        let spelled_out =
+            self.indices.len() * self.dictionary.plain.len() / self.dictionary.len().max(1);
+        if self.definitions.len() >= self.page_values
+            || self.plain.len() >= MAX_PAGE_BYTES
+            || spelled_out >= MAX_SPELLED_OUT_BYTES
+        {
             self.close_page(compressor)?;
         }
         Ok(())
