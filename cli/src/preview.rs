@@ -50,7 +50,8 @@ pub async fn preview(mut config: Config, options: Options) -> Result<()> {
     let pipeline = options.selection.one(&deployment)?;
     let batch = match &options.file {
         Some(file) if options.event => {
-            event::parse(&read_json(file)?)?.into_iter().next().unwrap_or_default()
+            let batches = event::parse(&read_json(file)?)?.into_iter();
+            batches.min_by_key(|batch| batch.topic != pipeline.config.topic).unwrap_or_default()
         }
         Some(file) => first_lines(&pipeline, file)?,
         None => {

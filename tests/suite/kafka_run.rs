@@ -148,4 +148,6 @@ async fn a_missing_topic_or_an_unsafe_setting_is_named() {
     assert_mentions(project.frazil_fails(&["run"]).await, &[&project.name, "does not exist"]);
     let project = Project::local("[kafka.properties]\nisolation.level = 'read_uncommitted'").await;
     assert_mentions(project.frazil_fails(&["run"]).await, &["cannot set `isolation.level`"]);
+    let project = Project::local("[kafka.properties]\ntopic.auto.offset.reset = 'latest'").await;
+    assert_mentions(project.frazil_fails(&["run"]).await, &["cannot set `topic.auto"]);
 }

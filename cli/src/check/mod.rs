@@ -111,8 +111,9 @@ async fn check_live(
         tokio::task::block_in_place(|| kafka::check_unlisted(findings, config, cluster));
     }
     let pipelines = deployment.select(name)?;
-    storage::check_ledger(findings, &pipelines[0], live_mappings.is_some()).await;
-    if let Some(registry) = &pipelines[0].registry
+    let Some(first) = pipelines.first() else { return Ok(()) };
+    storage::check_ledger(findings, first, live_mappings.is_some()).await;
+    if let Some(registry) = &first.registry
         && findings
             .attempt(
                 "registry",

@@ -18,7 +18,7 @@ const DEFAULTS: [(&str, &str); 5] = [
     ("session.timeout.ms", "10000"),
     ("heartbeat.interval.ms", "1000"),
     ("fetch.queue.backoff.ms", "2"),
-    ("queued.max.messages.kbytes", "8192"),
+    ("queued.max.messages.kbytes", "4096"),
 ];
 /// The guarantees rest on these.
 const FIXED: [(&str, &str); 7] = [
@@ -68,7 +68,9 @@ impl Cluster {
 
 pub fn check_properties(kafka: &Kafka) -> Result<()> {
     for (key, value) in &kafka.properties {
-        if key == "group.id" || FIXED.iter().any(|(fixed, _)| fixed == key) {
+        // librdkafka takes a topic's settings with this prefix too.
+        let name = key.trim_start_matches("topic.");
+        if name == "group.id" || FIXED.iter().any(|(fixed, _)| *fixed == name) {
             bail!("[kafka.properties] cannot set `{key}`, which Frazil sets itself");
         }
         // The error's own text would show the value, which may be a password.

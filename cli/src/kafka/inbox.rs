@@ -3,18 +3,19 @@
 //! Its batch call would mishandle rebalances and logins. So the partitions deliver to a queue of
 //! their own, and all else still comes from the consumer's `poll`.
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, VecDeque};
-use std::ffi::CString;
+use std::borrow::Cow;
+use std::collections::VecDeque;
+use std::ffi::{CStr, CString};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rdkafka::ClientContext;
 use rdkafka::bindings::{
-    rd_kafka_consume_batch_queue, rd_kafka_message_destroy, rd_kafka_message_t,
-    rd_kafka_queue_destroy, rd_kafka_queue_forward, rd_kafka_queue_get_partition,
-    rd_kafka_queue_new, rd_kafka_queue_t,
+    rd_kafka_consume_batch_queue, rd_kafka_message_destroy, rd_kafka_message_errstr,
+    rd_kafka_message_t, rd_kafka_queue_destroy, rd_kafka_queue_forward,
+    rd_kafka_queue_get_partition, rd_kafka_queue_new, rd_kafka_queue_t,
 };
 use rdkafka::consumer::Consumer;
 use rdkafka::error::KafkaError;
@@ -48,6 +49,12 @@ impl Message {
         // SAFETY: it is valid until this is dropped.
         Raw(unsafe { self.0.as_ref() })
     }
+
+    /// Of one that is an error.
+    fn reason(&self) -> Cow<'_, str> {
+        // SAFETY: for an error this gives a C string, which lives as long as the message.
+        unsafe { CStr::from_ptr(rd_kafka_message_errstr(self.0.as_ptr())) }.to_string_lossy()
+    }
 }
 
 impl Drop for Message {
@@ -63,7 +70,7 @@ pub struct Inbox {
     /// They wait for the messages that came with them, so that the consumer's position is never
     /// ahead of what has been taken when one is seen.
     errors: VecDeque<KafkaError>,
-    partitions: HashMap<i32, Queue>,
+    partitions: Vec<Queue>,
     forwarded_at: Instant,
     queue: Queue,
     topic: Arc<Topic>,
@@ -78,7 +85,7 @@ impl Inbox {
         Ok(Self {
             messages: VecDeque::new(),
             errors: VecDeque::new(),
-            partitions: HashMap::new(),
+            partitions: Vec::new(),
             forwarded_at: Instant::now(),
             queue,
             topic,
@@ -90,13 +97,14 @@ impl Inbox {
         self.clear();
         let (client, name) =
             (self.topic.consumer.client().native_ptr(), CString::new(&*self.topic.name)?);
+        // A topic that has been made again has new queues.
+        self.partitions.clear();
         for (partition, _) in &starts {
-            let Entry::Vacant(place) = self.partitions.entry(*partition) else { continue };
             // SAFETY: the client and the name are alive.
             let own = NonNull::new(unsafe {
                 rd_kafka_queue_get_partition(client, name.as_ptr(), *partition)
             });
-            place.insert(Queue(own.context("librdkafka gave no queue for a partition")?));
+            self.partitions.push(Queue(own.context("librdkafka gave no queue for a partition")?));
         }
         self.forward();
         self.topic.assign(starts)
@@ -105,7 +113,7 @@ impl Inbox {
     /// librdkafka undoes this whenever it stops a partition, which it does in its own time after
     /// each assignment. Messages then wait, in order, until this is done again.
     fn forward(&mut self) {
-        for own in self.partitions.values() {
+        for own in &self.partitions {
             // SAFETY: both queues are alive.
             unsafe { rd_kafka_queue_forward(own.0.as_ptr(), self.queue.0.as_ptr()) };
         }
@@ -144,7 +152,11 @@ impl Inbox {
                 RD_KAFKA_RESP_ERR__PARTITION_EOF => {
                     self.errors.push_back(KafkaError::PartitionEOF(message.raw().partition()))
                 }
-                error => self.errors.push_back(KafkaError::MessageConsumption(error.into())),
+                error => {
+                    let error = KafkaError::MessageConsumption(error.into());
+                    self.topic.consumer.context().error(error.clone(), &message.reason());
+                    self.errors.push_back(error);
+                }
             }
         }
     }

@@ -25,6 +25,12 @@ pub use self::message::{Raw, push};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// Whether librdkafka has left out records that it could not read, and would go on after them.
+pub fn skips_records(error: &KafkaError) -> bool {
+    use rdkafka::error::RDKafkaErrorCode::{BadCompression, BadMessage, NotImplemented};
+    matches!(error.rdkafka_error_code(), Some(BadMessage | BadCompression | NotImplemented))
+}
+
 pub struct Topic {
     consumer: BaseConsumer<Events>,
     cluster: Cluster,
@@ -40,9 +46,12 @@ impl Topic {
         Self::connect_to_follow(&cluster, name, group)
     }
 
-    /// The same, for a pipeline's topic and in its consumer group.
+    /// The same, for a pipeline's topic and in its consumer group. It reads from the leaders,
+    /// since a replica that lags would end early.
     pub fn of(cluster: &Cluster, pipeline: &frazil_config::Pipeline) -> Result<Self> {
-        Self::connect(cluster, &pipeline.topic, &pipeline.consumer_group())
+        let mut cluster = cluster.clone();
+        cluster.config.remove("client.rack");
+        Self::connect(&cluster, &pipeline.topic, &pipeline.consumer_group())
     }
 
     pub fn connect_to_follow(cluster: &Cluster, name: &str, group: &str) -> Result<Self> {

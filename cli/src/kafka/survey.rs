@@ -47,6 +47,9 @@ impl Topic {
                     }
                 }
                 Some(Err(KafkaError::PartitionEOF(partition))) => _ = unread.remove(&partition),
+                Some(Err(error)) if super::skips_records(&error) => {
+                    bail!("reading {}: {error} {}", self.name, self.last_error())
+                }
                 _ if last_heard.elapsed() > SILENCE => {
                     bail!("Kafka stopped answering. {}", self.last_error())
                 }

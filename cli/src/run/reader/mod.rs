@@ -233,6 +233,7 @@ impl<'a> Reader<'a> {
         match error.rdkafka_error_code() {
             Some(AutoOffsetReset) => self.must_reposition = true,
             Some(TopicAuthorizationFailed | GroupAuthorizationFailed | Fatal) => bail!(message),
+            _ if kafka::skips_records(&error) => bail!(message),
             _ if self.job.options.has_end() && failing_for > PATIENCE => bail!(message),
             _ => tracing::warn!("{message}"),
         }
