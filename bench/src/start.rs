@@ -9,6 +9,10 @@ use frazil_tests::{program, service};
 
 const STARTS: usize = 50;
 
+pub fn ingest_program(bootstrap: Option<PathBuf>) -> PathBuf {
+    bootstrap.map_or_else(|| program("frazil-ingest"), |path| path.canonicalize().unwrap())
+}
+
 pub async fn run(bootstrap: Option<PathBuf>) {
     let project = Project::new(Setup::Glue, "").await;
     // As under Terraform, the config comes from S3.
@@ -16,8 +20,7 @@ pub async fn run(bootstrap: Option<PathBuf>) {
     let bundle = Config::load(&project.path("frazil.toml")).unwrap().bundle.to_json();
     project.pipeline.lake.storage.put(&url, bundle.into()).await.unwrap();
 
-    let bootstrap =
-        bootstrap.map_or_else(|| program("frazil-ingest"), |path| path.canonicalize().unwrap());
+    let bootstrap = ingest_program(bootstrap);
     let mut times = Vec::new();
     for _ in 0..STARTS {
         let mut function = Function::start_program(

@@ -1,5 +1,6 @@
 //! Frazil's two interfaces, as whole processes from their start.
 
+use std::path::Path;
 use std::time::Duration;
 
 use frazil_pipeline::event;
@@ -16,8 +17,8 @@ use super::{Outcome, tables};
 
 const RUN: [&str; 3] = ["run", "--from", "earliest"];
 
-pub async fn both_interfaces(workload: &Workload) -> Vec<Outcome> {
-    vec![command(workload).await, functions(workload).await]
+pub async fn both_interfaces(workload: &Workload, bootstrap: &Path) -> Vec<Outcome> {
+    vec![command(workload).await, functions(workload, bootstrap).await]
 }
 
 async fn command(workload: &Workload) -> Outcome {
@@ -33,7 +34,7 @@ async fn command(workload: &Workload) -> Outcome {
     outcome("`frazil run`", &project, workload, &watch, usage, compaction).await
 }
 
-async fn functions(workload: &Workload) -> Outcome {
+async fn functions(workload: &Workload, bootstrap: &Path) -> Outcome {
     let project = workload.project().await;
     let events: Box<dyn Iterator<Item = Vec<u8>>> = match workload.name {
         Name::Small => Box::new(
@@ -47,12 +48,10 @@ async fn functions(workload: &Workload) -> Outcome {
         ),
     };
     let mut watch = Watch::start();
-    let mut ingest = Function::start(
-        &project,
-        if workload.name == Name::Silver { "ingest-sql" } else { "ingest" },
-        &[],
-    )
-    .await;
+    let mut ingest = match workload.name {
+        Name::Silver => Function::start(&project, "ingest-sql", &[]).await,
+        _ => Function::start_program(bootstrap, &project, "ingest", &[]).await,
+    };
     let (mut commit, mut committed_at) =
         (Function::start(&project, "commit", &[]).await, Duration::ZERO);
     let mut events = events.peekable();

@@ -8,6 +8,7 @@ mod tables;
 mod workloads;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use clap::Args;
 use frazil_tests::repository;
@@ -24,6 +25,9 @@ pub struct Options {
     /// Print Frazil's figures alone, and record nothing
     #[arg(long)]
     without_peers: bool,
+    /// The ingest function as cargo-lambda builds it [default: the release build]
+    #[arg(long)]
+    bootstrap: Option<PathBuf>,
 }
 
 /// What one writer did with one workload.
@@ -57,11 +61,12 @@ pub async fn run(options: Options) {
     let path = repository().join(RESULTS);
     let mut results: Results =
         std::fs::read(&path).map_or(Results::new(), |json| serde_json::from_slice(&json).unwrap());
+    let bootstrap = crate::start::ingest_program(options.bootstrap);
     let all = <workloads::Name as clap::ValueEnum>::value_variants();
     for name in if options.workloads.is_empty() { all } else { &options.workloads } {
         let workload = Workload::produce(*name).await;
         let mut comparison = Comparison {
-            frazil: frazil::both_interfaces(&workload).await,
+            frazil: frazil::both_interfaces(&workload, &bootstrap).await,
             ..Comparison::default()
         };
         for peer in peers::ALL.into_iter().filter(|_| !options.without_peers) {

@@ -49,7 +49,7 @@ impl Maintenance {
                 .duration(HOUR..=CENTURY),
             max_snapshots: section
                 .key("max_snapshots", "How many snapshots the main branch keeps.")
-                .otherwise("500; no limit if an age is set")
+                .otherwise("500; no limit if an age is set; 10,000 if the catalog maintains tables")
                 .integer(1..=1_000_000),
             retain: section
                 .key("retain", "The age at which rows are dropped.")
