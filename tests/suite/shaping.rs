@@ -8,10 +8,7 @@ use serde_json::json;
 use crate::values::{assert_rows, errors};
 
 async fn landed(settings: &str, values: &[&str]) -> Project {
-    let project = Project::local(settings).await;
-    project.deliver_values(0, values).await;
-    project.commit().await;
-    project
+    crate::values::landed(settings, &[values]).await
 }
 
 #[tokio::test]
