@@ -18,8 +18,6 @@ class Job:
     format: str
     commit_seconds: float
     avro_schema: dict[str, Any] | None = None
-    # Unused: Flink and Spark skip the header and decode with `avro_schema`.
-    schema_registry: str | None = None
     batch_records: int | None = None
     upsert: bool = False
     silver: str | None = None

@@ -7,9 +7,12 @@ use tokio::process::{Child, Command};
 use crate::lambda::Function;
 use crate::project::Project;
 
-/// All threads, ended ones and waited-for children included, in steps of 10 ms.
+/// All threads, ended ones and waited-for children included, in steps of 10 ms. Zero for a process
+/// that has been waited for.
 pub fn cpu_time(process_id: u32) -> Duration {
-    let stat = std::fs::read_to_string(format!("/proc/{process_id}/stat")).unwrap();
+    let Ok(stat) = std::fs::read_to_string(format!("/proc/{process_id}/stat")) else {
+        return Duration::ZERO;
+    };
     let ticks = stat.rsplit_once(") ").unwrap().1.split(' ').skip(11).take(4);
     Duration::from_millis(10 * ticks.map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>())
 }

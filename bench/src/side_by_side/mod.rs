@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::Args;
-use frazil_tests::repository;
+use frazil_tests::{data, repository};
 use serde::{Deserialize, Serialize};
 
 use self::workloads::Workload;
@@ -58,6 +58,7 @@ struct Comparison {
 type Results = BTreeMap<workloads::Name, Comparison>;
 
 pub async fn run(options: Options) {
+    assert!(data::outside("").is_dir(), "made-up trips would give other figures");
     let path = repository().join(RESULTS);
     let mut results: Results =
         std::fs::read(&path).map_or(Results::new(), |json| serde_json::from_slice(&json).unwrap());

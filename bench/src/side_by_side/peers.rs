@@ -3,6 +3,7 @@
 use std::process::Stdio;
 use std::time::Duration;
 
+use frazil_tests::process::descendants;
 use frazil_tests::repository;
 use serde_json::json;
 use tokio::process::Command;
@@ -39,10 +40,9 @@ pub async fn run(peer: Peer, workload: &Workload) -> Result<Outcome, String> {
         "table": project.table,
         "format": if workload.avro.is_some() { "avro" } else { "json" },
         "avro_schema": workload.avro.as_ref().map(|(schema, _)| schema),
-        "schema_registry": workload.avro.as_ref().map(|(_, registry)| registry.url()),
         "commit_seconds": if workload.name == Name::Small { 0 } else { COMMIT_SECONDS },
         // About as many as Spark writes between two of the others' commits.
-        "batch_records": if workload.name == Name::Small { 10 } else { records / 8 },
+        "batch_records": if workload.name == Name::Small { 10 } else { records / 6 },
         "upsert": workload.name == Name::Upserts,
         "silver": silver,
     });
@@ -54,11 +54,13 @@ pub async fn run(peer: Peer, workload: &Workload) -> Result<Outcome, String> {
         .arg(job)
         .stdout(Stdio::piped())
         .stderr(std::fs::File::create(&log).unwrap());
-    let (mut watch, mut child) = (Watch::start(), command.process_group(0).spawn().unwrap());
-    let group = Group(child.id().unwrap());
+    let (mut watch, mut child) = (Watch::start(), command.spawn().unwrap());
+    let family = Family(child.id().unwrap());
     while watch.rows() < records {
         if let Some(status) = child.try_wait().unwrap() {
             assert_eq!(status.code(), Some(CANNOT), "{}", std::fs::read_to_string(log).unwrap());
+            // Its id may be another's by now.
+            std::mem::forget(family);
             return Err(String::from_utf8(child.wait_with_output().await.unwrap().stdout)
                 .unwrap()
                 .trim()
@@ -66,7 +68,7 @@ pub async fn run(peer: Peer, workload: &Workload) -> Result<Outcome, String> {
         }
         assert!(watch.elapsed() < PATIENCE, "{}", std::fs::read_to_string(log).unwrap());
         tokio::time::sleep(2 * TICK).await;
-        watch.look(&project, Some(group.0)).await;
+        watch.look(&project, Some(family.0)).await;
     }
     if silver.is_some() {
         frazil_tests::eventually("silver is whole", async || {
@@ -74,7 +76,7 @@ pub async fn run(peer: Peer, workload: &Workload) -> Result<Outcome, String> {
         })
         .await;
     }
-    drop(group);
+    drop(family);
 
     // From the last commit of the first half, or else the first of all.
     let (last, earlier) = watch.sightings.split_last().unwrap();
@@ -83,6 +85,8 @@ pub async fn run(peer: Peer, workload: &Workload) -> Result<Outcome, String> {
         .rfind(|sighting| sighting.rows <= records / 2)
         .or(earlier.first())
         .expect("two commits");
+    let measured = earlier.iter().filter(|sighting| sighting.rows >= warm.rows).count();
+    eprintln!("{}: {measured} commits after {} rows of warm-up", peer.title, warm.rows);
     let rate = (last.rows - warm.rows) as f64 / (last.cpu - warm.cpu).as_secs_f64();
     let compaction = (workload.name == Name::Upserts).then(|| {
         // Spark is warm for the second.
@@ -92,11 +96,7 @@ pub async fn run(peer: Peer, workload: &Workload) -> Result<Outcome, String> {
         crate::compaction::spark_rewrite(&project, "'rewrite-all', 'true'");
         project
             .spark(&format!("CALL {{catalog}}.system.rollback_to_snapshot('{{name}}', {before}L)"));
-        crate::compaction::spark_rewrite(
-            &project,
-            "'rewrite-all', 'true', 'remove-dangling-deletes', 'true'",
-        )
-        .cpu
+        crate::compaction::spark_rewrite(&project, "'rewrite-all', 'true'").cpu
     });
     let (files, bytes) = tables::check_and_measure(&project, workload).await;
     Ok(Outcome {
@@ -113,13 +113,14 @@ pub async fn run(peer: Peer, workload: &Workload) -> Result<Outcome, String> {
     })
 }
 
-/// The process group of a peer, which never ends by itself.
-struct Group(u32);
+/// A peer's process with its descendants, which never end by themselves.
+struct Family(u32);
 
-impl Drop for Group {
+impl Drop for Family {
     fn drop(&mut self) {
         _ = std::process::Command::new("kill")
-            .args(["-s", "KILL", "--", &format!("-{}", self.0)])
+            .arg("-KILL")
+            .args(descendants(self.0).iter().map(u32::to_string))
             .stderr(Stdio::null())
             .status();
     }

@@ -39,8 +39,9 @@ impl Watch {
         let table = project.pipeline.load_table().await.unwrap();
         let rows = table.and_then(|table| table.total("total-records")).unwrap_or(0);
         let processes = Vec::from_iter(process_id.into_iter().flat_map(descendants));
-        self.peak_memory =
-            self.peak_memory.max(processes.iter().filter_map(|id| peak_memory(*id)).sum());
+        // Not their sum: a child that a JVM has just forked reports the JVM's.
+        let peaks = processes.iter().filter_map(|id| peak_memory(*id));
+        self.peak_memory = peaks.fold(self.peak_memory, f64::max);
         if rows > self.rows() {
             self.sightings.push(Sighting {
                 wall: self.elapsed(),

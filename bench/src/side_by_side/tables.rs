@@ -77,7 +77,12 @@ pub async fn check_and_measure(project: &Project, workload: &Workload) -> (usize
 
     let (storage, table) = (&project.pipeline.lake.storage, project.load().await);
     let mut live = Manifests::new(storage.clone()).live(&table).await.unwrap();
-    assert!(live.iter().all(|entry| entry.file.content != Content::EqualityDeletes));
+    let numbers = |content| {
+        let entries = live.iter().filter(move |entry| entry.file.content == content);
+        entries.map(|entry| entry.sequence_number)
+    };
+    let newest_deletes = numbers(Content::EqualityDeletes).max();
+    assert!(newest_deletes <= numbers(Content::Data).min(), "an equality delete still applies");
     live.retain(|entry| entry.file.content == Content::Data);
     let mut bytes = 0;
     for file in live.iter().map(|entry| &entry.file) {

@@ -56,7 +56,8 @@ impl Name {
             Self::Wide => 480_000,
             Self::Small => 600,
             Self::Silver | Self::Upserts | Self::Partitioned => 3_600_000,
-            Self::Shuffled | Self::Avro => 4_800_000,
+            Self::Shuffled => 4_800_000,
+            Self::Avro => 7_200_000,
         }
     }
 }
@@ -110,6 +111,7 @@ impl Workload {
             Name::Shuffled => {
                 (crate::decode::disordered(&data::trips().lines), "total_amount", &*bronze)
             }
+            Name::Avro => (data::trips().lines, "total_amount", ""),
             _ => (data::trips().lines, "total_amount", &*bronze),
         };
         let pointer = format!("/{}", summed_column.replace('.', "/"));
