@@ -115,8 +115,11 @@ fn load(path: &std::path::Path) -> Result<Config> {
 }
 
 async fn connect(config: &Config) -> Result<Deployment> {
-    Ok(Deployment::connect_with(config, Services::with_planner(Some(frazil_sql::derive::plan)))
-        .await?)
+    Ok(Deployment::connect_with(
+        config,
+        Services::with_planner(Some(frazil_sql::derive::planner())),
+    )
+    .await?)
 }
 
 impl Cli {

@@ -284,7 +284,7 @@ async fn configure(
     std::fs::write(&path, config_text(&format!("{services}\n{kafka}"), name, topic, settings))
         .unwrap();
     let config = Config::load(&path).unwrap_or_else(|error| panic!("{error}"));
-    let services = frazil_pipeline::Services::with_planner(Some(frazil_sql::derive::plan));
+    let services = frazil_pipeline::Services::with_planner(Some(frazil_sql::derive::planner()));
     Deployment::connect_with(&config, services).await.unwrap().pipelines.remove(0)
 }
 

@@ -1,5 +1,5 @@
 //! The ingest function for configs with `[[pipeline.derive]]`.
 
 fn main() -> std::process::ExitCode {
-    frazil_functions::ingest::serve(Some(frazil_sql::derive::plan))
+    frazil_functions::ingest::serve(Some(frazil_sql::derive::planner()))
 }

@@ -97,7 +97,7 @@ impl Simulation {
             link.lake(self.scenario.rest),
             Arc::new(link),
         );
-        pipeline.planner = Some(frazil_sql::derive::plan);
+        pipeline.planner = Some(frazil_sql::derive::planner());
         pipeline
     }
 

@@ -44,7 +44,7 @@ impl Pipeline {
     pub(crate) fn derivation(&self, derive: &Derive, source: &SchemaRef) -> Result<Derivation> {
         let planner = self.planner()?;
         let in_sql = |why: String| Error::configure(format!("its `sql`: {why}"));
-        let projection = planner(&derive.sql, source).map_err(in_sql)?;
+        let projection = (planner.plan)(&derive.sql, source).map_err(in_sql)?;
         let (own, mut fields) = (columns::place_fields(&self.config), Vec::new());
         for column in &projection.outline().columns {
             let lower_case = self.config.catalog.lower_case_columns;

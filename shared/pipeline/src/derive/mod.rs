@@ -18,9 +18,22 @@ use arrow_schema::{Field, Schema};
 pub(crate) use self::evaluate::{Derivation, Derived};
 pub use self::fill::Filled;
 pub(crate) use self::tables::is_proven;
+use crate::ingest::Deriver;
 
 /// From the SQL and the schema of `source`.
-pub type Planner = fn(&str, &Schema) -> Result<Box<dyn Projection>, String>;
+pub type Plan = fn(&str, &Schema) -> Result<Box<dyn Projection>, String>;
+
+#[derive(Clone, Copy)]
+pub struct Planner {
+    plan: Plan,
+    pub(crate) deriver: Deriver,
+}
+
+impl Planner {
+    pub fn new(plan: Plan) -> Self {
+        Self { plan, deriver: Deriver::new() }
+    }
+}
 
 pub trait Projection: Send + Sync {
     fn outline(&self) -> &Outline;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use frazil_config::Derive;
 use frazil_table::Table;
+use futures::future::BoxFuture;
 
 use super::dead_letters::letters_for;
 use super::files::{Outlet, Portion};
@@ -18,6 +19,38 @@ pub(super) struct Prepared {
     outlet: Arc<Outlet>,
 }
 
+type Deriving<'a, 'b> = BoxFuture<'b, Result<Vec<Portion<'a>>>>;
+
+/// Ingest reaches the work of deriving only through this, so the linker leaves it out of a
+/// function that has no SQL engine. It would be a quarter of that binary.
+#[derive(Clone, Copy)]
+pub(crate) struct Deriver(
+    for<'a, 'b> fn(&'b Pipeline, &'b Target, &'b Input<'a>, &'b mut Rows<'a>) -> Deriving<'a, 'b>,
+);
+
+impl Deriver {
+    pub fn new() -> Self {
+        Self(derive_each)
+    }
+}
+
+fn derive_each<'a, 'b>(
+    pipeline: &'b Pipeline,
+    target: &'b Target,
+    input: &'b Input<'a>,
+    main: &'b mut Rows<'a>,
+) -> Deriving<'a, 'b> {
+    Box::pin(async move {
+        let mut portions = Vec::new();
+        for derive in &pipeline.config.derived {
+            let counts = pipeline.derive_one(derive, target, input, main, &mut portions).await;
+            main.counts +=
+                counts.map_err(|error| error.within(format!("table {}", derive.table)))?;
+        }
+        Ok(portions)
+    })
+}
+
 impl Pipeline {
     /// `main` are the main table's rows, whose counts get those of the derived tables.
     pub(super) async fn derive_all<'a>(
@@ -26,13 +59,10 @@ impl Pipeline {
         input: &Input<'a>,
         main: &mut Rows<'a>,
     ) -> Result<Vec<Portion<'a>>> {
-        let mut portions = Vec::new();
-        for derive in self.config.derived.iter().filter(|_| !main.accepted.is_empty()) {
-            let counts = self.derive_one(derive, target, input, main, &mut portions).await;
-            main.counts +=
-                counts.map_err(|error| error.within(format!("table {}", derive.table)))?;
+        if self.config.derived.is_empty() || main.accepted.is_empty() {
+            return Ok(Vec::new());
         }
-        Ok(portions)
+        (self.planner()?.deriver.0)(self, target, input, main).await
     }
 
     async fn derive_one<'a>(
@@ -86,7 +116,6 @@ impl Pipeline {
         if seen.is_empty() && source.fields().iter().all(|field| columns::is_own(field.name())) {
             return Ok(Err(NO_COLUMNS.into()));
         }
-        self.planner()?;
         let derivation = match self.derivation(derive, source) {
             // As when an odd first value has given a new column its type.
             Err(error)

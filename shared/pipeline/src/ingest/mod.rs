@@ -29,6 +29,7 @@ use serde::Serialize;
 use self::claim::Stream;
 pub(crate) use self::claim::TINY_HOLE;
 pub use self::dead_letters::{DEAD_LETTER_FORMAT, dead_letters};
+pub(crate) use self::derived::Deriver;
 use self::files::Written;
 pub(crate) use self::files::write_pending;
 pub use self::input::Input;

@@ -11,7 +11,7 @@ use arrow_array::{RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use datafusion_common::{Column, TableReference};
 use frazil_config::Config;
-use frazil_pipeline::derive::{Outline, Projection};
+use frazil_pipeline::derive::{Outline, Planner, Projection};
 use sqlparser::ast::{Expr, Select, SelectItem, VisitMut, VisitorMut};
 
 use self::steps::Steps;
@@ -34,7 +34,11 @@ struct Planned {
     steps: Steps,
 }
 
-pub fn plan(sql: &str, source: &Schema) -> Result<Box<dyn Projection>, String> {
+pub fn planner() -> Planner {
+    Planner::new(plan)
+}
+
+fn plan(sql: &str, source: &Schema) -> Result<Box<dyn Projection>, String> {
     let (text, mut names) = (Text::new(sql)?, Names::default());
     refusals::check(&text)?;
     let (mut statement, mut absent) = (text.respelled()?, Vec::<String>::new());
