@@ -2,7 +2,7 @@
 
 /// Kept small, because every step of the hot path returns one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Fault {
+pub enum Fault {
     ExpectedValue,
     ExpectedKey,
     ExpectedColon,

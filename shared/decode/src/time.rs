@@ -67,7 +67,7 @@ impl Moment {
     }
 
     /// The count of microseconds or nanoseconds, and whether that is all of the value.
-    #[inline]
+    #[inline(always)]
     pub fn ticks(self, in_nanos: bool) -> Option<(i64, bool)> {
         if in_nanos {
             let nanos = i128::from(self.seconds) * 1_000_000_000 + i128::from(self.nanos);
@@ -87,19 +87,30 @@ fn two_digits(tens: u8, ones: u8) -> Option<u32> {
 }
 
 /// Days since the epoch.
-#[inline]
+#[inline(always)]
 pub(crate) fn date(text: &[u8]) -> Option<i32> {
     let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text else { return None };
     let year = two_digits(y1, y2)? * 100 + two_digits(y3, y4)?;
-    let date = NaiveDate::from_ymd_opt(year as i32, two_digits(m1, m2)?, two_digits(d1, d2)?)?;
-    (year > 0).then(|| date.to_epoch_days())
+    epoch_days(year.checked_sub(1)?, two_digits(m1, m2)?.checked_sub(1)?, two_digits(d1, d2)?.checked_sub(1)?)
+}
+
+/// Each part counts from 0. Chrono's calendar takes longer than all the rest of a timestamp.
+#[inline(always)]
+fn epoch_days(years: u32, months: u32, days: u32) -> Option<i32> {
+    const MONTH_STARTS: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
+    const DAYS_BEFORE_EPOCH: i32 = 719_162;
+    let leap_years = |years: u32| years / 4 - years / 100 + years / 400;
+    let [start, end] = *MONTH_STARTS.get(months as usize..)?.first_chunk()?;
+    let exists = days < end - start || (months, days) == (1, 28) && leap_years(years + 1) > leap_years(years);
+    let day = years * 365 + leap_years(years + u32::from(months >= 2)) + start + days;
+    exists.then_some(day as i32 - DAYS_BEFORE_EPOCH)
 }
 
 pub(crate) fn time_of_day(text: &[u8]) -> Option<Moment> {
     clock(text).filter(|(_, rest)| rest.is_empty()).map(|(moment, _)| moment)
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn timestamp(text: &[u8]) -> Option<Moment> {
     let (day, [b'T' | b't' | b' ', rest @ ..]) = text.split_at_checked(10)? else { return None };
     let (mut moment, zone) = clock(rest)?;
@@ -112,7 +123,7 @@ pub(crate) fn timestamp(text: &[u8]) -> Option<Moment> {
 }
 
 /// `HH:MM[:SS[.fraction]]`, and what follows it. Java leaves out zero seconds.
-#[inline]
+#[inline(always)]
 fn clock(text: &[u8]) -> Option<(Moment, &[u8])> {
     let &[h1, h2, b':', m1, m2, ref rest @ ..] = text else { return None };
     let (hour, minute) = (two_digits(h1, h2)?, two_digits(m1, m2)?);
@@ -202,6 +213,17 @@ mod tests {
                 .with_timezone(&zone)
                 .to_rfc3339();
             assert_eq!(micros(&text), Some((expected, true)), "{text}");
+        }
+    }
+
+    #[test]
+    fn every_date_and_every_day_that_does_not_exist_agrees_with_chrono() {
+        for year in (1..=2400).chain([9999]) {
+            for (month, day) in (0..14).flat_map(|month| [0, 1, 28, 29, 30, 31, 32].map(|day| (month, day))) {
+                let text = format!("{year:04}-{month:02}-{day:02}");
+                let expected = NaiveDate::from_ymd_opt(year, month, day).map(|date| date.to_epoch_days());
+                assert_eq!(date(text.as_bytes()), expected, "{text}");
+            }
         }
     }
 

@@ -201,7 +201,7 @@ impl Batch {
     }
 
     #[inline]
-    pub(crate) fn store_base64(&mut self, text: &str) -> Option<Slice> {
+    pub(crate) fn store_base64(&mut self, text: &[u8]) -> Option<Slice> {
         let start = self.bytes.len();
         base64_simd::STANDARD.decode_append(text, &mut self.bytes).ok()?;
         Some(self.stored_since(start))
@@ -236,8 +236,8 @@ impl Batch {
         Some(self.bytes(header.value?))
     }
 
-    /// A partition's records must be pushed in order of offset, each once. Kafka's timestamp for
-    /// "none" is -1.
+    /// Unless `put_in_order` follows, a partition's records must be pushed in order of offset, each
+    /// once. Kafka's timestamp for "none" is -1.
     #[inline]
     pub fn push(
         &mut self,
@@ -252,9 +252,21 @@ impl Batch {
         self.record_count += 1;
         let timestamp = timestamp.filter(|millis| *millis != -1);
         let into = self.open(partition, offset);
-        debug_assert!(offset >= into.covers.end);
         into.covers.end = offset + 1;
         into.records.push(Record { offset, timestamp, key, value, headers, extra: 0 });
+    }
+
+    /// Of records with one offset, the first stays.
+    pub(crate) fn put_in_order(&mut self) {
+        for PartitionRecords { covers, records, .. } in self.partitions.values_mut() {
+            if !records.is_sorted_by(|a, b| a.offset < b.offset) {
+                self.record_count -= records.len();
+                records.sort_by_key(|record| record.offset);
+                records.dedup_by_key(|record| record.offset);
+                self.record_count += records.len();
+                *covers = records[0].offset..records[records.len() - 1].offset + 1;
+            }
+        }
     }
 
     /// Starts a partition at `offset`, unless it has been started.
@@ -262,6 +274,6 @@ impl Batch {
     pub fn open(&mut self, partition: i32, offset: i64) -> &mut PartitionRecords {
         self.partitions
             .entry(partition)
-            .or_insert(PartitionRecords { covers: offset..offset, ..Default::default() })
+            .or_insert_with(|| PartitionRecords { covers: offset..offset, ..Default::default() })
     }
 }

@@ -154,6 +154,26 @@ impl Values {
         }
     }
 
+    /// Does not look into lists and maps.
+    pub fn reserve(&mut self, slots: usize) {
+        match self {
+            Self::Boolean(values) => values.reserve_exact(slots),
+            Self::Int(values) | Self::Date(values) => values.reserve_exact(slots),
+            Self::Long(values) | Self::Time(values) | Self::Timestamp { values, .. } => {
+                values.reserve_exact(slots)
+            }
+            Self::Float(values) => values.reserve_exact(slots),
+            Self::Double(values) => values.reserve_exact(slots),
+            Self::Decimal { values, .. } => values.reserve_exact(slots),
+            Self::String(bytes) | Self::Binary(bytes) => bytes.offsets.reserve_exact(slots),
+            Self::Uuid(_) | Self::Fixed { .. } => {}
+            Self::Struct(members) => {
+                members.columns.iter_mut().for_each(|column| column.values.reserve(slots))
+            }
+            Self::List(repeated) | Self::Map(repeated) => repeated.offsets.reserve_exact(slots),
+        }
+    }
+
     /// The stored form of a primitive slot.
     pub fn bytes_at(&self, slot: usize) -> &[u8] {
         match self {

@@ -103,6 +103,16 @@ impl<'l> Decoder<'l> {
         }
     }
 
+    /// Spares the columns from growing step by step.
+    pub fn expect_rows(&mut self, rows: usize) {
+        self.root.columns.iter_mut().for_each(|column| column.values.reserve(rows));
+    }
+
+    /// The cells that each row takes, not counting the items of lists and maps.
+    pub fn cells_per_row(&self) -> usize {
+        self.cells_per_row
+    }
+
     /// Adds one row. Without parts it is all nulls.
     #[inline]
     pub fn push(&mut self, parts: &[Part<'l, '_>]) -> Result<Row<'_>, Rejection> {

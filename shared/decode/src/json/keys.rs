@@ -1,20 +1,22 @@
 //! Finds the column for an object's key.
 //!
 //! Producers nearly always repeat their key order, so each key remembers its successor and most
-//! lookups are one comparison of bytes.
+//! lookups are one comparison of bytes. Failing that, a weak hash makes a second guess.
 
 use foldhash::HashMap;
 use iceberg::spec::NestedFieldRef;
 
 use super::scanner::Scanner;
+use super::words::{Literal, key_hash};
 use crate::fault::Scanned;
 
 /// Beyond the struct's own fields; bounds memory where keys never repeat.
 const MAX_EXTRA_SPELLINGS: usize = 1024;
+const GUESSES_A_FIELD: usize = 16;
 
 struct Spelling {
-    /// With its quotes, exactly as it stands in the input.
-    literal: Box<[u8]>,
+    /// From its opening quote to its value, exactly as it stands in the input.
+    literal: Literal,
     column: Option<usize>,
     successor: usize,
 }
@@ -22,7 +24,9 @@ struct Spelling {
 pub(crate) struct KeyTable {
     /// The first entry stands for the start of the object.
     spellings: Vec<Spelling>,
-    by_raw_text: HashMap<Box<str>, usize>,
+    /// By `key_hash`, the spelling last seen with it.
+    guesses: Box<[u32]>,
+    by_literal: HashMap<Box<[u8]>, usize>,
     by_exact_name: HashMap<String, usize>,
     by_lower_name: HashMap<String, usize>,
 }
@@ -35,11 +39,12 @@ impl KeyTable {
         Self {
             // 0xff is never in UTF-8 text, so nothing matches this entry.
             spellings: vec![Spelling {
-                literal: [0xff].into(),
+                literal: Literal::new(&[0xff]),
                 column: None,
                 successor: Self::START,
             }],
-            by_raw_text: HashMap::default(),
+            guesses: vec![0; (fields.len() * GUESSES_A_FIELD).next_power_of_two()].into(),
+            by_literal: HashMap::default(),
             by_lower_name: names
                 .clone()
                 .map(|(name, index)| (name.to_lowercase(), index))
@@ -48,7 +53,8 @@ impl KeyTable {
         }
     }
 
-    /// Consumes the key that `peek` showed. `previous` carries the prediction from key to key.
+    /// Consumes the key that `peek` showed, and its colon. `previous` carries the prediction from
+    /// key to key.
     #[inline(always)]
     pub fn column(
         &mut self,
@@ -57,13 +63,27 @@ impl KeyTable {
     ) -> Scanned<Option<usize>> {
         let predicted = self.spellings[*previous].successor;
         let spelling = &self.spellings[predicted];
-        if scanner.eat(&spelling.literal) {
-            *previous = predicted;
+        if spelling.literal.begins(scanner.rest()) {
+            (scanner.position, *previous) = (scanner.position + spelling.literal.len(), predicted);
             return Ok(spelling.column);
         }
-        let (column, current) = scanner.lend(|scanner| self.look_up(scanner, *previous))?;
+        let (column, current) = scanner.lend(|scanner| self.guess(scanner, *previous))?;
+        self.spellings[*previous].successor = current;
         *previous = current;
         Ok(column)
+    }
+
+    #[inline(never)]
+    fn guess(&mut self, scanner: &mut Scanner, previous: usize) -> Scanned<(Option<usize>, usize)> {
+        let Some(start) = scanner.rest().first_chunk() else { return self.look_up(scanner, previous) };
+        let place = key_hash(start) as usize & (self.guesses.len() - 1);
+        let guessed = self.guesses[place] as usize;
+        let spelling = &self.spellings[guessed];
+        if spelling.literal.begins(scanner.rest()) {
+            scanner.position += spelling.literal.len();
+            return Ok((spelling.column, guessed));
+        }
+        self.look_up(scanner, previous).inspect(|(_, found)| self.guesses[place] = *found as u32)
     }
 
     #[inline(never)]
@@ -74,21 +94,19 @@ impl KeyTable {
     ) -> Scanned<(Option<usize>, usize)> {
         let start = scanner.position;
         let key = scanner.key()?;
-        let index = match self.by_raw_text.get(key.raw) {
-            Some(index) => *index,
-            None => {
-                let column = self.column_named(key.text(&mut String::new()));
-                if self.spellings.len() > self.by_exact_name.len() + MAX_EXTRA_SPELLINGS {
-                    return Ok((column, previous));
-                }
-                let literal = scanner.bytes_since(start).into();
-                self.spellings.push(Spelling { literal, column, successor: Self::START });
-                self.by_raw_text.insert(key.raw.into(), self.spellings.len() - 1);
-                self.spellings.len() - 1
-            }
-        };
-        self.spellings[previous].successor = index;
-        Ok((self.spellings[index].column, index))
+        scanner.colon()?;
+        scanner.peek();
+        let literal = scanner.bytes_since(start);
+        if let Some(&index) = self.by_literal.get(literal) {
+            return Ok((self.spellings[index].column, index));
+        }
+        let column = self.column_named(key.text(&mut String::new()));
+        if self.spellings.len() > self.by_exact_name.len() + MAX_EXTRA_SPELLINGS {
+            return Ok((column, previous));
+        }
+        self.by_literal.insert(literal.into(), self.spellings.len());
+        self.spellings.push(Spelling { literal: Literal::new(literal), column, successor: Self::START });
+        Ok((column, self.spellings.len() - 1))
     }
 
     /// Another engine's table may have names that differ only in case, so an exact match wins.
@@ -100,6 +118,6 @@ impl KeyTable {
     }
 
     pub fn keys_seen(&self) -> impl Iterator<Item = &str> {
-        self.by_raw_text.keys().map(|key| &**key)
+        self.by_literal.keys().filter_map(|literal| Some(Scanner::new(str::from_utf8(literal).ok()?).key().ok()?.raw))
     }
 }

@@ -5,4 +5,6 @@ pub(crate) mod keys;
 mod number;
 pub(crate) mod scalar;
 pub(crate) mod scanner;
+mod usual;
 pub(crate) mod walk;
+mod words;

@@ -7,7 +7,7 @@ const POWERS_OF_TEN: [f64; 16] =
     [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
 
 #[derive(Clone, Copy)]
-pub(crate) struct Number<'a> {
+pub struct Number<'a> {
     pub text: &'a [u8],
     pub negative: bool,
     /// All digits as one integer; meaningless past 19 of them.

@@ -1,12 +1,16 @@
 //! A validating JSON tokenizer that borrows from its input.
 
 use super::number::Number;
+use super::words::{Digits, plain_run, same_bytes};
 use crate::MAX_NESTING;
 use crate::fault::{Fault, Scanned};
 
+const POWERS_OF_TEN: [u64; 9] =
+    [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+
 /// The inside of a string literal, known to be valid.
 #[derive(Clone, Copy)]
-pub(crate) struct Quoted<'a> {
+pub struct Quoted<'a> {
     pub raw: &'a str,
     escaped: bool,
 }
@@ -16,6 +20,7 @@ impl<'a> Quoted<'a> {
         Self { raw, escaped: raw.contains('\\') }
     }
 
+    #[inline]
     pub fn into_text(self) -> std::borrow::Cow<'a, str> {
         if self.escaped {
             unescape(self.raw, &mut String::new()).to_owned().into()
@@ -72,7 +77,7 @@ fn escape(bytes: &[u8]) -> Option<(char, usize)> {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Scanner<'a> {
+pub struct Scanner<'a> {
     text: &'a str,
     pub position: usize,
 }
@@ -99,6 +104,12 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    #[inline(always)]
+    pub(super) fn rest(&self) -> &'a [u8] {
+        self.text.as_bytes().get(self.position..).unwrap_or_default()
+    }
+
+    #[inline(always)]
     pub fn since(&self, start: usize) -> &'a str {
         &self.text[start..self.position]
     }
@@ -205,9 +216,36 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Consumes a string if one without escapes comes next.
+    #[inline(always)]
+    pub fn unescaped_string(&mut self) -> Option<&'a [u8]> {
+        let inside = self.rest().strip_prefix(b"\"")?;
+        let (text, [b'"', ..]) = inside.split_at_checked(plain_run(inside))? else { return None };
+        self.position += text.len() + 2;
+        Some(text)
+    }
+
+    /// Consumes the string that `peek` showed if `read` takes it as it stands. This does not look
+    /// for escapes or control characters, so `read` must take no text that has any.
+    #[inline(always)]
+    pub fn plain_string<T>(&mut self, read: impl FnOnce(&'a [u8]) -> Option<T>) -> Option<T> {
+        let inside = self.rest().strip_prefix(b"\"")?;
+        let length = memchr::memchr(b'"', inside)?;
+        read(&inside[..length]).inspect(|_| self.position += length + 2)
+    }
+
     #[inline(always)]
     fn digits(&mut self, sum: &mut u64) -> usize {
         let start = self.position;
+        while let Some(word) = self.rest().first_chunk() {
+            let digits = Digits::new(word);
+            let count = digits.count();
+            *sum = sum.wrapping_mul(POWERS_OF_TEN[count]).wrapping_add(digits.value());
+            self.position += count;
+            if count < word.len() {
+                return self.position - start;
+            }
+        }
         loop {
             let digit = self.byte_at(self.position).wrapping_sub(b'0');
             if digit > 9 {
@@ -216,6 +254,36 @@ impl<'a> Scanner<'a> {
             *sum = sum.wrapping_mul(10).wrapping_add(u64::from(digit));
             self.position += 1;
         }
+    }
+
+    /// Consumes a whole number of up to seven digits, without a sign, if one comes next.
+    #[inline(always)]
+    pub(super) fn short_whole(&mut self) -> Option<i64> {
+        let word = self.rest().first_chunk()?;
+        let digits = Digits::new(word);
+        let is_whole = digits.is_whole_part() && matches!(word.get(digits.count()), Some(b',' | b'}'));
+        is_whole.then(|| {
+            self.position += digits.count();
+            digits.value() as i64
+        })
+    }
+
+    /// The same for up to six digits with a point among them.
+    #[inline(always)]
+    pub(super) fn short_fraction(&mut self) -> Option<Number<'a>> {
+        let word = self.rest().first_chunk()?;
+        let whole = Digits::new(word);
+        let all = whole.without_stop();
+        let (digits, fraction_digits) = (all.count(), all.count().wrapping_sub(whole.count()));
+        let is_fraction = whole.is_whole_part()
+            && word.get(whole.count()) == Some(&b'.')
+            && fraction_digits > 0
+            && matches!(word.get(digits + 1), Some(b',' | b'}'));
+        is_fraction.then(|| {
+            self.position += digits + 1;
+            let text = &word[..=digits];
+            Number { text, negative: false, mantissa: all.value(), digits, fraction_digits }
+        })
     }
 
     #[inline(always)]
@@ -274,36 +342,4 @@ impl<'a> Scanner<'a> {
         }
         Ok(self.since(start))
     }
-}
-
-/// Keys are short, so comparing words inline beats a call to `memcmp`.
-#[inline(always)]
-fn same_bytes(left: &[u8], right: &[u8]) -> bool {
-    fn ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
-        (left.first_chunk::<N>() == right.first_chunk::<N>())
-            & (left.last_chunk::<N>() == right.last_chunk::<N>())
-    }
-    match right.len() {
-        4..8 => ends::<4>(left, right),
-        8..16 => ends::<8>(left, right),
-        16..=32 => ends::<16>(left, right),
-        _ => left == right,
-    }
-}
-
-/// How many bytes come before the next quote, backslash or control character.
-#[inline(always)]
-fn plain_run(bytes: &[u8]) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
-    let below = |word: u64, bound: u8| word.wrapping_sub(ONES * u64::from(bound)) & !word;
-    let (words, tail) = bytes.as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let word = u64::from_le_bytes(*word);
-        let equals = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-        let stops = (equals(b'"') | equals(b'\\') | below(word, b' ')) & (ONES << 7);
-        if stops != 0 {
-            return index * 8 + stops.trailing_zeros() as usize / 8;
-        }
-    }
-    words.len() * 8 + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count()
 }

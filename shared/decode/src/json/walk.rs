@@ -7,6 +7,7 @@ use foldhash::HashSet;
 use super::keys::KeyTable;
 use super::scalar::{self, Fit};
 use super::scanner::Scanner;
+use super::usual::{self, Unusual};
 use crate::Datum;
 use crate::column::{Column, Members, Repeated, Values};
 use crate::fault::Scanned;
@@ -24,22 +25,6 @@ impl Walker<'_> {
     #[inline(never)]
     pub fn object(
         &mut self,
-        outer: &mut Scanner,
-        members: &mut Members,
-        slot: usize,
-        path: &Path,
-        depth: usize,
-    ) -> Scanned<()> {
-        // A copy that never escapes, so that the position stays in a register.
-        let mut scanner = *outer;
-        let result = self.members(&mut scanner, members, slot, path, depth);
-        *outer = scanner;
-        result
-    }
-
-    #[inline(always)]
-    fn members(
-        &mut self,
         scanner: &mut Scanner,
         members: &mut Members,
         slot: usize,
@@ -49,28 +34,23 @@ impl Walker<'_> {
         let mut previous = KeyTable::START;
         let mut more = scanner.open(b'}', depth)?;
         while more {
-            scanner.peek();
-            let start = scanner.position;
-            let column = self.keys[members.ordinal].column(scanner, &mut previous)?;
+            let (keys, columns) = (&mut self.keys[members.ordinal], &mut members.columns);
+            let Some(Unusual { start, column }) = usual::members(scanner, keys, &mut previous, columns, slot)? else { break };
             let key = scanner.bytes_since(start);
-            scanner.colon()?;
-            if scanner.peek() == b'n' {
-                scanner.word(b"null")?;
-            } else if let Some(column) = column {
-                self.value(
-                    scanner,
-                    &mut members.columns[column],
-                    slot,
-                    || Path::Key(path, key),
-                    depth + 1,
-                )?;
-            } else {
-                scanner
-                    .lend(|scanner| self.rescue_next(scanner, &Path::Key(path, key), depth + 1))?;
-                self.unplaced.push(Unplaced {
-                    struct_ordinal: members.ordinal,
-                    span: start..scanner.position,
-                });
+            let path = || {
+                let end = key.iter().rposition(|byte| *byte == b'"').expect("a key has quotes");
+                Path::Key(path, &key[..=end])
+            };
+            match column {
+                _ if scanner.peek() == b'n' => scanner.word(b"null")?,
+                Some(index) => self.value(scanner, &mut columns[index], slot, path, depth + 1)?,
+                None => {
+                    self.rescue_next(scanner, &path(), depth + 1)?;
+                    self.unplaced.push(Unplaced {
+                        struct_ordinal: members.ordinal,
+                        span: start..scanner.position,
+                    });
+                }
             }
             more = scanner.next_item(b'}')?;
         }

@@ -4,7 +4,7 @@ use foldhash::HashSet;
 
 use super::plan::{Slot, Target};
 use super::render::Renderer;
-use super::shape::{Leaf, Record, Shape};
+use super::shape::{Field, Leaf, Record, Shape};
 use super::{Member, Reader};
 use crate::column::{Column, Members, Repeated, Values};
 use crate::fault::{Fault, Scanned};
@@ -41,15 +41,25 @@ impl<'w, 'l> Filler<'w, 'l> {
     }
 
     #[inline(never)]
-    pub fn record<'r>(
+    pub fn record<'r, R: Reader<'r>>(
         &mut self,
-        reader: &mut impl Reader<'r>,
+        reader: &mut R,
         record: usize,
         slots: &[Slot],
         members: &mut Members,
         at: At,
     ) -> Scanned<()> {
         let record = &self.records[record];
+        if R::HAS_FIELDS_IN_ORDER {
+            let mut index = 0;
+            loop {
+                let (fields, rest) = (&record.fields[index..], &slots[index..]);
+                index += reader.usual_fields(fields, rest, &mut members.columns, at.slot);
+                let Some(field) = record.fields.get(index) else { return Ok(()) };
+                self.field(reader, field, &slots[index], members, at)?;
+                index += 1;
+            }
+        }
         reader.leading_scalars(
             record,
             #[inline(always)]
@@ -67,22 +77,19 @@ impl<'w, 'l> Filler<'w, 'l> {
             record,
             #[inline(always)]
             |reader, member| match member {
-                Member::Known(index) => {
-                    let field = &record.fields[index];
-                    let path = Path::Name(at.path, &field.name);
-                    self.member(
-                        reader,
-                        &field.shape,
-                        &slots[index],
-                        members,
-                        At { path: &path, depth: at.depth + 1, ..at },
-                    )
-                }
+                Member::Known(index) => self.field(reader, &record.fields[index], &slots[index], members, at),
                 Member::Unknown(name, datum) => {
                     self.walker.unknown_field(&Path::Name(at.path, name), datum)
                 }
             },
         )
+    }
+
+    /// `at` is its record.
+    #[inline(always)]
+    fn field<'r>(&mut self, reader: &mut impl Reader<'r>, field: &Field, slot: &Slot, members: &mut Members, at: At) -> Scanned<()> {
+        let path = Path::Name(at.path, &field.name);
+        self.member(reader, &field.shape, slot, members, At { path: &path, depth: at.depth + 1, ..at })
     }
 
     #[inline(always)]

@@ -10,7 +10,9 @@ pub(crate) mod protobuf;
 pub(crate) mod render;
 pub(crate) mod shape;
 
-use self::shape::{Leaf, Record, Shape};
+use self::plan::Slot;
+use self::shape::{Field, Leaf, Record, Shape};
+use crate::column::Column;
 use crate::fault::{Fault, Scanned};
 use crate::{Datum, Rejection, SchemaId};
 
@@ -90,6 +92,9 @@ pub(crate) trait Reader<'a>: Sized {
     /// Whether a map's key may come again, to replace its value.
     const MERGES_REPEATS: bool = false;
 
+    /// Whether a record is all its fields, one after another.
+    const HAS_FIELDS_IN_ORDER: bool = false;
+
     fn leaf<'d>(&mut self, leaf: &'d Leaf, scratch: &'d mut String) -> Scanned<Datum<'d>>
     where
         'a: 'd;
@@ -106,6 +111,13 @@ pub(crate) trait Reader<'a>: Sized {
         _place: impl FnMut(usize, Datum) -> Scanned<bool>,
     ) -> Scanned<()> {
         Ok(())
+    }
+
+    /// For fields in order: takes the first ones for as long as they are scalars that fit their
+    /// columns, and counts them.
+    #[inline(always)]
+    fn usual_fields(&mut self, _: &[Field], _: &[Slot], _: &mut [Column], _row: usize) -> usize {
+        0
     }
 
     fn record(

@@ -3,6 +3,7 @@
 use iceberg::spec::PrimitiveType;
 use num_bigint::BigInt;
 
+use super::avro::usual::Usual;
 use crate::Datum;
 use crate::datum::spell_decimal;
 use crate::time::Unit;
@@ -40,6 +41,8 @@ pub(crate) struct Field {
     pub shape: Shape,
     /// Whether it has a default or cannot be null, and so has a value in rows older than itself.
     pub is_always_set: bool,
+    /// For Avro.
+    pub usual: Option<Usual>,
     /// The rest is Protobuf's.
     pub number: u32,
     /// Whether leaving it out means null, and not the default.
@@ -62,6 +65,7 @@ impl Field {
     pub fn new(name: &str, shape: Shape) -> Self {
         Self {
             name: name.into(),
+            usual: Usual::of(&shape),
             shape,
             is_always_set: false,
             number: 0,

@@ -1,10 +1,13 @@
 //! Avro's binary encoding.
 
 mod schema;
+pub(super) mod usual;
 
-use super::shape::{self, Leaf, Record, Shape, Wire};
+use super::plan::Slot;
+use super::shape::{self, Field, Leaf, Record, Shape, Wire};
 use super::{Member, Reader, take, take_array, text, unzigzag, varint};
 use crate::Datum;
+use crate::column::Column;
 use crate::fault::{Fault, Scanned};
 
 pub(crate) struct AvroReader<'a>(pub &'a [u8]);
@@ -46,6 +49,13 @@ impl<'a> AvroReader<'a> {
 }
 
 impl<'a> Reader<'a> for AvroReader<'a> {
+    const HAS_FIELDS_IN_ORDER: bool = true;
+
+    #[inline(always)]
+    fn usual_fields(&mut self, fields: &[Field], slots: &[Slot], columns: &mut [Column], row: usize) -> usize {
+        usual::fields(self, fields, slots, columns, row)
+    }
+
     #[inline(always)]
     fn leaf<'d>(&mut self, leaf: &'d Leaf, scratch: &'d mut String) -> Scanned<Datum<'d>>
     where

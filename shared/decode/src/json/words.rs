@@ -1,0 +1,123 @@
+//! Looks at several bytes of JSON text at once.
+
+use wide::{CmpEq, u8x32};
+
+const ONES: u64 = u64::from_le_bytes([1; 8]);
+const HIGH_BITS: u64 = ONES << 7;
+
+/// Keys are short, so comparing words inline beats a call to `memcmp`.
+#[inline(always)]
+pub(super) fn same_bytes(left: &[u8], right: &[u8]) -> bool {
+    fn ends<const N: usize>(left: &[u8], right: &[u8]) -> bool {
+        (left.first_chunk::<N>() == right.first_chunk::<N>())
+            & (left.last_chunk::<N>() == right.last_chunk::<N>())
+    }
+    match right.len() {
+        8..=16 => ends::<8>(left, right),
+        17..=32 => ends::<16>(left, right),
+        4..8 => ends::<4>(left, right),
+        _ => left == right,
+    }
+}
+
+/// Text that is looked for again and again. Unlike `same_bytes`, this does not branch on its length.
+pub(super) struct Literal {
+    start: [u8; 32],
+    /// A bit for each byte of `start` that counts.
+    mask: u32,
+    bytes: Box<[u8]>,
+}
+
+impl Literal {
+    pub fn new(bytes: &[u8]) -> Self {
+        let (mut start, length) = ([0; 32], bytes.len().min(32));
+        start[..length].copy_from_slice(&bytes[..length]);
+        Self { start, mask: !u32::MAX.unbounded_shl(length as u32), bytes: bytes.into() }
+    }
+
+    #[inline(always)]
+    pub fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    #[inline(always)]
+    pub fn begins(&self, text: &[u8]) -> bool {
+        match text.first_chunk() {
+            Some(start) if self.len() <= 32 => {
+                !u8x32::new(*start).simd_eq(u8x32::new(self.start)).to_bitmask() & self.mask == 0
+            }
+            _ => text.get(..self.len()).is_some_and(|start| same_bytes(start, &self.bytes)),
+        }
+    }
+}
+
+/// A quick and weak hash of the key that the text begins with.
+#[inline(always)]
+pub(super) fn key_hash(text: &[u8; 32]) -> u64 {
+    let quotes = u8x32::new(*text).simd_eq(u8x32::splat(b'"')).to_bitmask();
+    let end = (quotes & !1 | 1 << 31).trailing_zeros() as usize;
+    let word = |start: usize| u64::from_le_bytes(*text[start..].first_chunk().expect("inside"));
+    let inside = !u64::MAX.unbounded_shl(8 * end as u32);
+    let ends = (word(0) & inside).rotate_left(29) ^ word(end.saturating_sub(8)) & inside;
+    (ends ^ ends >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40
+}
+
+/// How many bytes come before the next quote, backslash or control character.
+#[inline(always)]
+pub(super) fn plain_run(bytes: &[u8]) -> usize {
+    let (blocks, tail) = bytes.as_chunks();
+    for (index, block) in blocks.iter().enumerate() {
+        let block = u8x32::new(*block);
+        let is_control = block.min(u8x32::splat(b' ' - 1)).simd_eq(block);
+        let stops = block.simd_eq(u8x32::splat(b'"')) | block.simd_eq(u8x32::splat(b'\\')) | is_control;
+        if stops.to_bitmask() != 0 {
+            return index * 32 + stops.to_bitmask().trailing_zeros() as usize;
+        }
+    }
+    blocks.len() * 32 + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count()
+}
+
+/// The digits that eight bytes begin with. A loop over them would be mispredicted whenever a
+/// number's length differs from the last record's.
+#[derive(Clone, Copy)]
+pub(super) struct Digits {
+    values: u64,
+    /// The high bit of each byte that is no digit.
+    stops: u64,
+}
+
+impl Digits {
+    #[inline(always)]
+    pub fn new(bytes: &[u8; 8]) -> Self {
+        let values = u64::from_le_bytes(*bytes) ^ (ONES * u64::from(b'0'));
+        Self { values, stops: (values.wrapping_add(ONES * (0x80 - 10)) | values) & HIGH_BITS }
+    }
+
+    #[inline(always)]
+    pub fn count(self) -> usize {
+        self.stops.trailing_zeros() as usize / 8
+    }
+
+    /// Whether there are any, and no zero leads others.
+    #[inline(always)]
+    pub fn is_whole_part(self) -> bool {
+        let first = self.values as u8;
+        (self.count() == 1) | (first.wrapping_sub(1) < 9)
+    }
+
+    /// Joins those after the first stop to those before it.
+    #[inline(always)]
+    pub fn without_stop(self) -> Self {
+        let rest = self.stops & self.stops.wrapping_sub(1);
+        let before = ((self.stops ^ rest) >> 7).wrapping_sub(1);
+        Self { values: self.values & before | (self.values >> 8) & !before, stops: rest >> 8 | 1 << 63 }
+    }
+
+    #[inline(always)]
+    pub fn value(self) -> u64 {
+        let digits = self.values.unbounded_shl(64 - 8 * self.count() as u32);
+        let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+        let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+        fours.wrapping_mul(10_000 << 32 | 1) >> 32
+    }
+}
