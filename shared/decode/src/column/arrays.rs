@@ -7,7 +7,7 @@ use arrow_array::*;
 use arrow_buffer::{BooleanBufferBuilder, NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Fields};
 
-use super::{Column, Values};
+use super::{Column, Values, VarBytes};
 
 impl Column {
     fn null_buffer(&self) -> Option<NullBuffer> {
@@ -44,9 +44,7 @@ impl Column {
             (Values::Timestamp { values, .. }, _) => {
                 primitive::<TimestampMicrosecondType>(values, nulls, data_type)
             }
-            (Values::String(text), _) => {
-                Arc::new(StringArray::new(offsets(text.offsets), text.data.into(), nulls))
-            }
+            (Values::String(text), _) => Arc::new(strings(text, nulls)),
             (Values::Binary(bytes), _) => {
                 let offsets = OffsetBuffer::new(bytes.offsets.into_iter().map(i64::from).collect());
                 Arc::new(LargeBinaryArray::new(offsets, bytes.data.into(), nulls))
@@ -98,4 +96,17 @@ fn primitive<T: ArrowPrimitiveType>(
     data_type: &DataType,
 ) -> ArrayRef {
     Arc::new(PrimitiveArray::<T>::new(values.into(), nulls).with_data_type(data_type.clone()))
+}
+
+/// Checking each slot again would take a sparse table as long as reading its JSON did.
+fn strings(text: VarBytes, nulls: Option<NullBuffer>) -> StringArray {
+    assert!(i32::try_from(text.data.len()).is_ok(), "a batch's text is under 2 GiB");
+    // SAFETY: each offset is the length that the data had then, and a string column is given only
+    // whole texts that are UTF-8. There is an offset for each of the slots that `nulls` has.
+    let strings = unsafe {
+        let offsets = OffsetBuffer::new_unchecked(text.offsets.into());
+        StringArray::new_unchecked(offsets, text.data.into(), nulls)
+    };
+    debug_assert!(strings.to_data().validate_full().is_ok());
+    strings
 }

@@ -89,8 +89,6 @@ impl FileFormat {
     }
 
     pub fn encode(&self, rows: &RecordBatch) -> Result<EncodedFile> {
-        let mut encoder = FileEncoder::new(self)?;
-        encoder.write(rows)?;
-        encoder.finish()
+        FileEncoder::new(self)?.finish_with(rows)
     }
 }

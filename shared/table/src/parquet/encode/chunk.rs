@@ -5,19 +5,20 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Decimal128Type;
 use arrow_buffer::{ArrowNativeType, ScalarBuffer};
 use arrow_schema::DataType;
-use bytes::Bytes;
 use parquet::basic::{Encoding, Type as Physical};
 use parquet::column::writer::ColumnCloseResult;
+use parquet::file::writer::SerializedRowGroupWriter;
 use parquet::schema::types::ColumnDescPtr;
 
 use super::dictionary::{ByteArray, Dictionary, Value};
 use super::hybrid;
-use super::levels::{Indices, Slots};
+use super::levels::{Indices, Levels, Slots};
 use super::pages::{Compressor, Pages};
 use super::statistics::Gatherer;
 use crate::Result;
 
 const MAX_PAGE_BYTES: usize = 1 << 20;
+const MAX_PAGE_SLOTS: usize = 1 << 16;
 /// What a page's indices may come to, should the dictionary be given up.
 const MAX_SPELLED_OUT_BYTES: usize = 16 << 20;
 const MAX_DICTIONARY_BYTES: usize = 2 << 20;
@@ -28,12 +29,12 @@ const PAGE_OVERHEAD: usize = 48;
 
 pub(super) struct Chunk {
     column: ColumnDescPtr,
-    page_values: usize,
     dictionary: Dictionary,
     uses_dictionary: bool,
     /// The open page. Its values are either `indices` or `plain`.
-    definitions: Vec<u8>,
-    repetitions: Vec<u8>,
+    slots: usize,
+    definitions: Levels,
+    repetitions: Levels,
     indices: Vec<u16>,
     plain: Vec<u8>,
     pages: Pages,
@@ -42,14 +43,14 @@ pub(super) struct Chunk {
 }
 
 impl Chunk {
-    pub fn new(column: ColumnDescPtr, page_values: usize, bloom_rate: Option<f64>) -> Self {
+    pub fn new(column: ColumnDescPtr, bloom_rate: Option<f64>) -> Self {
         Self {
             uses_dictionary: column.physical_type() != Physical::BOOLEAN,
-            column,
-            page_values,
             dictionary: Dictionary::default(),
-            definitions: Vec::new(),
-            repetitions: Vec::new(),
+            slots: 0,
+            definitions: Levels::new(column.max_def_level()),
+            repetitions: Levels::new(column.max_rep_level()),
+            column,
             indices: Vec::new(),
             plain: Vec::new(),
             pages: Pages::default(),
@@ -59,7 +60,11 @@ impl Chunk {
     }
 
     pub fn memory(&self) -> usize {
-        self.pages.memory + self.dictionary.memory() + self.definitions.len() * 3 + self.plain.len()
+        self.pages.memory + self.dictionary.memory() + self.open_page_memory()
+    }
+
+    pub fn open_page_memory(&self) -> usize {
+        self.definitions.memory() + self.repetitions.memory() + self.indices.len() * 2 + self.plain.len()
     }
 
     /// The slots are those of whole rows, so a page never ends inside one.
@@ -69,16 +74,16 @@ impl Chunk {
         array: &dyn Array,
         compressor: &mut Compressor,
     ) -> Result<()> {
-        let highest = self.column.max_def_level() as u8;
-        self.definitions.extend(slots.definitions.iter().map(|level| highest.min(*level)));
-        self.repetitions.extend_from_slice(&slots.repetitions);
+        self.slots += slots.len();
+        self.definitions.add(&slots.definitions);
+        self.repetitions.add(&slots.repetitions);
         self.nulls += slots.len() - slots.indices.len();
         if slots.indices.len() > 0 {
             self.add_values(array, &slots.indices);
         }
         let spelled_out =
             self.indices.len() * self.dictionary.plain.len() / self.dictionary.len().max(1);
-        if self.definitions.len() >= self.page_values
+        if self.slots >= MAX_PAGE_SLOTS
             || self.plain.len() >= MAX_PAGE_BYTES
             || spelled_out >= MAX_SPELLED_OUT_BYTES
         {
@@ -185,13 +190,13 @@ impl Chunk {
                 < bytes * values / self.dictionary.len()
     }
 
-    fn close_page(&mut self, compressor: &mut Compressor) -> Result<()> {
+    pub fn close_page(&mut self, compressor: &mut Compressor) -> Result<()> {
         if !self.indices.is_empty() && !self.dictionary_pays() {
             self.give_up_dictionary();
         }
         let page = &mut compressor.page;
-        write_levels(&self.repetitions, self.column.max_rep_level(), page);
-        write_levels(&self.definitions, self.column.max_def_level(), page);
+        self.repetitions.drain_into(page);
+        self.definitions.drain_into(page);
         let encoding =
             if self.indices.is_empty() { Encoding::PLAIN } else { Encoding::RLE_DICTIONARY };
         if encoding == Encoding::RLE_DICTIONARY {
@@ -207,9 +212,7 @@ impl Chunk {
             page.extend_from_slice(&self.plain);
         }
         self.gatherer.add(&self.column, &self.plain);
-        self.pages.add_data(compressor, self.definitions.len(), encoding)?;
-        self.definitions.clear();
-        self.repetitions.clear();
+        self.pages.add_data(compressor, std::mem::take(&mut self.slots), encoding)?;
         self.indices.clear();
         self.plain.clear();
         Ok(())
@@ -219,8 +222,9 @@ impl Chunk {
         mut self,
         rows: usize,
         compressor: &mut Compressor,
-    ) -> Result<(Bytes, ColumnCloseResult)> {
-        if !self.definitions.is_empty() {
+        row_group: &mut SerializedRowGroupWriter<Vec<u8>>,
+    ) -> Result<()> {
+        if self.slots > 0 {
             self.close_page(compressor)?;
         }
         if self.pages.use_dictionary() {
@@ -238,18 +242,7 @@ impl Chunk {
             column_index: None,
             offset_index: None,
         };
-        Ok((bytes, result))
-    }
-}
-
-/// Each kind of level comes after its length in bytes, and only if it can be other than 0.
-fn write_levels(levels: &[u8], highest: i16, page: &mut Vec<u8>) {
-    if highest > 0 {
-        let start = page.len() + 4;
-        page.resize(start, 0);
-        hybrid::encode(levels, hybrid::bit_width(highest as usize), page);
-        let length = (page.len() - start) as u32;
-        page[start - 4..start].copy_from_slice(&length.to_le_bytes());
+        Ok(row_group.append_column(&bytes, result)?)
     }
 }
 

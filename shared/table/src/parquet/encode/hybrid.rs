@@ -12,6 +12,23 @@ pub(super) fn encode<T: Copy + PartialEq + Into<u16>>(
     width: usize,
     out: &mut Vec<u8>,
 ) {
+    let written = encode_to_last_run(values, width, out);
+    pack(&values[written..], width, out);
+}
+
+/// For values that others will follow. Leaves up to seven of them, and says how many it took.
+pub(super) fn encode_start(values: &[u8], width: usize, out: &mut Vec<u8>) -> usize {
+    let written = encode_to_last_run(values, width, out);
+    let end = written + (values.len() - written) / 8 * 8;
+    pack(&values[written..end], width, out);
+    end
+}
+
+fn encode_to_last_run<T: Copy + PartialEq + Into<u16>>(
+    values: &[T],
+    width: usize,
+    out: &mut Vec<u8>,
+) -> usize {
     let (mut unwritten, mut position) = (0, 0);
     // Packed values come in groups of eight, so a run may begin only after a whole group.
     while let Some(window) = values[position..].first_chunk::<SHORTEST_RUN>() {
@@ -30,7 +47,7 @@ pub(super) fn encode<T: Copy + PartialEq + Into<u16>>(
         position += length;
         unwritten = position;
     }
-    pack(&values[unwritten..], width, out);
+    unwritten
 }
 
 fn pack<T: Copy + Into<u16>>(values: &[T], width: usize, out: &mut Vec<u8>) {

@@ -8,7 +8,10 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field};
 
+use super::hybrid;
 use crate::Result;
+
+const MAX_WAITING_LEVELS: usize = 4096;
 
 /// Stands for the highest definition level, whatever that turns out to be. A column without nulls
 /// can then share its parent's levels.
@@ -50,7 +53,7 @@ pub(super) struct Slots<'a> {
     repetition_level: u8,
 }
 
-type Visit<'v> = dyn FnMut(&Slots, &dyn Array) -> Result<()> + 'v;
+pub(super) type Visit<'v> = dyn FnMut(&Slots, &dyn Array) -> Result<()> + 'v;
 
 impl Slots<'_> {
     pub fn rows(rows: Range<usize>) -> Self {
@@ -155,6 +158,48 @@ impl Slots<'_> {
             indices: Cow::Owned(Indices::Picked(items)),
             definition_level: self.definition_level + 1,
             repetition_level,
+        }
+    }
+}
+
+/// A page's levels of one kind. They are encoded as they come, so that nulls take next to no memory.
+pub(super) struct Levels {
+    highest: u8,
+    encoded: Vec<u8>,
+    waiting: Vec<u8>,
+}
+
+impl Levels {
+    pub fn new(highest: i16) -> Self {
+        Self { highest: highest as u8, encoded: Vec::new(), waiting: Vec::new() }
+    }
+
+    pub fn memory(&self) -> usize {
+        self.encoded.len() + self.waiting.len()
+    }
+
+    fn width(&self) -> usize {
+        hybrid::bit_width(self.highest.into())
+    }
+
+    pub fn add(&mut self, levels: &[u8]) {
+        let highest = self.highest;
+        if highest > 0 {
+            self.waiting.extend(levels.iter().map(|level| highest.min(*level)));
+        }
+        if self.waiting.len() >= MAX_WAITING_LEVELS {
+            let written = hybrid::encode_start(&self.waiting, self.width(), &mut self.encoded);
+            self.waiting = self.waiting[written..].to_vec();
+        }
+    }
+
+    /// They come after their length in bytes, and only if they can be other than 0.
+    pub fn drain_into(&mut self, page: &mut Vec<u8>) {
+        if self.highest > 0 {
+            hybrid::encode(&self.waiting, self.width(), &mut self.encoded);
+            page.extend((self.encoded.len() as u32).to_le_bytes());
+            page.append(&mut self.encoded);
+            self.waiting.clear();
         }
     }
 }

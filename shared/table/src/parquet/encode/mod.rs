@@ -11,6 +11,8 @@ mod levels;
 mod pages;
 mod statistics;
 
+use std::mem::take;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::RecordBatch;
@@ -20,15 +22,15 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 
 use self::chunk::Chunk;
-use self::levels::Slots;
+use self::levels::{Slots, Visit};
 use self::pages::Compressor;
 use super::FileFormat;
 use crate::Result;
 
 /// Sizes are checked after each so many rows.
 const STEP_ROWS: usize = 16_384;
-/// Over all columns, how many values may wait for their page to fill.
-const UNPAGED_VALUES: usize = 4 << 20;
+/// Over all columns, how much may wait for its page to fill.
+const MAX_OPEN_PAGES_BYTES: usize = 16 << 20;
 
 pub struct FileEncoder {
     writer: SerializedFileWriter<Vec<u8>>,
@@ -68,51 +70,73 @@ impl FileEncoder {
     /// The rows must be in the format's Arrow schema.
     pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
         for start in (0..rows.num_rows()).step_by(STEP_ROWS) {
-            if self.chunks.is_empty() {
-                self.open_row_group();
-            }
-            let slots = Slots::rows(start..rows.num_rows().min(start + STEP_ROWS));
+            let step = start..rows.num_rows().min(start + STEP_ROWS);
+            self.open_row_group(step.len());
             let mut chunks = self.chunks.iter_mut();
-            for (field, array) in self.format.arrow.fields().iter().zip(rows.columns()) {
-                slots.descend(field, array, &mut |slots, leaf| {
-                    chunks.next().expect("one for each leaf").write(
-                        slots,
-                        leaf,
-                        &mut self.compressor,
-                    )
-                })?;
-            }
-            self.rows += slots.len();
-            if self.rows >= self.format.row_group_rows()
-                || self.chunks.iter().map(Chunk::memory).sum::<usize>()
-                    >= self.format.row_group_bytes
-            {
-                self.close_row_group()?;
-            }
+            each_leaf(&self.format, rows, step, &mut |slots, leaf| {
+                chunks.next().expect("one for each leaf").write(slots, leaf, &mut self.compressor)
+            })?;
+            self.bound_memory()?;
         }
         Ok(())
     }
 
-    fn open_row_group(&mut self) {
-        let columns = self.writer.schema_descr().columns();
-        let page_values = (UNPAGED_VALUES / columns.len()).clamp(1024, 65_536);
-        let chunk = |column: &parquet::schema::types::ColumnDescPtr| {
-            let bloom_rate =
-                self.format.bloom_filters.get(&column.self_type().get_basic_info().id());
-            Chunk::new(column.clone(), page_values, bloom_rate.copied())
-        };
-        self.chunks = columns.iter().map(chunk).collect();
+    /// Writes the last rows. Each column is finished in turn, while it is in the processor's
+    /// cache, and the next gets its memory.
+    pub fn finish_with(mut self, rows: &RecordBatch) -> Result<EncodedFile> {
+        let last_step = rows.num_rows().saturating_sub(STEP_ROWS)..rows.num_rows();
+        if last_step.start > 0 {
+            self.write(&rows.slice(0, last_step.start))?;
+        }
+        if !last_step.is_empty() {
+            self.open_row_group(last_step.len());
+            let (mut row_group, count) = (self.writer.next_row_group()?, take(&mut self.rows));
+            let mut chunks = self.chunks.drain(..);
+            each_leaf(&self.format, rows, last_step, &mut |slots, leaf| {
+                let mut chunk = chunks.next().expect("one for each leaf");
+                chunk.write(slots, leaf, &mut self.compressor)?;
+                chunk.finish(count, &mut self.compressor, &mut row_group)
+            })?;
+            row_group.close()?;
+        }
+        self.finish()
+    }
+
+    /// Unless one is open. Either way it gets so many more rows.
+    fn open_row_group(&mut self, rows: usize) {
+        if self.chunks.is_empty() {
+            let chunk = |column: &parquet::schema::types::ColumnDescPtr| {
+                let bloom_rate =
+                    self.format.bloom_filters.get(&column.self_type().get_basic_info().id());
+                Chunk::new(column.clone(), bloom_rate.copied())
+            };
+            self.chunks = self.writer.schema_descr().columns().iter().map(chunk).collect();
+        }
+        self.rows += rows;
+    }
+
+    fn bound_memory(&mut self) -> Result<()> {
+        let open_pages: usize = self.chunks.iter().map(Chunk::open_page_memory).sum();
+        if open_pages > MAX_OPEN_PAGES_BYTES {
+            let mean = open_pages / self.chunks.len();
+            let mut large = self.chunks.iter_mut().filter(|chunk| chunk.open_page_memory() >= mean);
+            large.try_for_each(|chunk| chunk.close_page(&mut self.compressor))?;
+        }
+        if self.rows >= self.format.row_group_rows()
+            || self.chunks.iter().map(Chunk::memory).sum::<usize>() >= self.format.row_group_bytes
+        {
+            self.close_row_group()?;
+        }
+        Ok(())
     }
 
     fn close_row_group(&mut self) -> Result<()> {
         if self.rows > 0 {
-            let mut row_group = self.writer.next_row_group()?;
+            let (mut row_group, count) = (self.writer.next_row_group()?, take(&mut self.rows));
             for chunk in self.chunks.drain(..) {
-                let (bytes, description) = chunk.finish(self.rows, &mut self.compressor)?;
-                row_group.append_column(&bytes, description)?;
+                chunk.finish(count, &mut self.compressor, &mut row_group)?;
             }
             row_group.close()?;
-            self.rows = 0;
         }
         Ok(())
     }
@@ -120,7 +144,7 @@ impl FileEncoder {
     /// Hands over the bytes written since the last time, if there are at least `fewest`.
     pub fn take_bytes(&mut self, fewest: usize) -> Option<Bytes> {
         (self.writer.inner().len() >= fewest)
-            .then(|| std::mem::take(self.writer.inner_mut()).into())
+            .then(|| take(self.writer.inner_mut()).into())
     }
 
     pub fn finish(mut self) -> Result<EncodedFile> {
@@ -135,4 +159,9 @@ impl FileEncoder {
             footer_size: size - data_size,
         })
     }
+}
+
+fn each_leaf(format: &FileFormat, rows: &RecordBatch, step: Range<usize>, visit: &mut Visit) -> Result<()> {
+    let (slots, mut columns) = (Slots::rows(step), format.arrow.fields().iter().zip(rows.columns()));
+    columns.try_for_each(|(field, array)| slots.descend(field, array, visit))
 }

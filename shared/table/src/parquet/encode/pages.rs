@@ -17,20 +17,35 @@ thread_local! {
     static ZSTD: RefCell<zstd::zstd_safe::CCtx<'static>> = RefCell::new(zstd::zstd_safe::CCtx::create());
 }
 
+const SMALL_PAGE_BYTES: usize = 1024;
+
+/// A zstd frame of one block that is not compressed.
+fn stored_frame(page: &[u8]) -> Bytes {
+    const MAGIC: [u8; 4] = 0xfd2f_b528u32.to_le_bytes();
+    /// One segment, whose size follows in four bytes.
+    const DESCRIPTOR: u8 = 0b1010_0000;
+    let (size, last_raw_block) = (page.len() as u32, (page.len() as u32) << 3 | 1);
+    [&MAGIC[..], &[DESCRIPTOR], &size.to_le_bytes(), &last_raw_block.to_le_bytes()[..3], page].concat().into()
+}
+
 pub(super) struct Compressor {
     codec: Compression,
+    pub stores_small_pages: bool,
     /// The page being put together.
     pub page: Vec<u8>,
 }
 
 impl Compressor {
     pub fn new(codec: Compression) -> Self {
-        Self { codec, page: Vec::new() }
+        Self { codec, stores_small_pages: true, page: Vec::new() }
     }
 
     fn compress(&self, page: &[u8]) -> Result<Bytes> {
         let mut packed = Vec::new();
         let outcome = match self.codec {
+            Compression::ZSTD(_) if self.stores_small_pages && page.len() < SMALL_PAGE_BYTES => {
+                return Ok(stored_frame(page));
+            }
             Compression::ZSTD(level) => ZSTD.with_borrow_mut(|context| {
                 packed.reserve(zstd::zstd_safe::compress_bound(page.len()));
                 context
