@@ -13,7 +13,7 @@ use frazil_config::{Config, Ledger};
 use frazil_pipeline::derive::Planner;
 use frazil_pipeline::{Deadline, Deployment, Error, Pipeline, Reports, Services, all_or_failures};
 use frazil_table::storage::{S3Storage, Storage};
-use lambda_runtime::{Context, Diagnostic};
+use lambda_runtime::{Context, Diagnostic, LambdaEvent, service_fn};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tracing::Level;
@@ -47,7 +47,7 @@ pub struct Function {
 }
 
 /// Connects once, at cold start, and then serves invocations.
-pub async fn run<F>(
+async fn run<F>(
     name: &'static str,
     planner: Option<Planner>,
     serve: impl FnOnce(&'static Function) -> F,
@@ -68,6 +68,26 @@ where
             ExitCode::FAILURE
         }
     }
+}
+
+/// The `main` of a function that a schedule invokes.
+#[tokio::main]
+pub async fn serve_schedule<F>(
+    name: &'static str,
+    handle: impl Fn(&'static Function, Schedule, Deadline) -> F + Copy,
+) -> ExitCode
+where
+    F: Future<Output = Result<Value, Error>>,
+{
+    run(name, None, move |function| {
+        let handler = move |event: LambdaEvent<Option<Schedule>>| async move {
+            handle(function, event.payload.unwrap_or_default(), deadline(&event.context))
+                .await
+                .map_err(diagnostic)
+        };
+        lambda_runtime::run(service_fn(handler))
+    })
+    .await
 }
 
 async fn load_config(services: &Services) -> Result<Config, lambda_runtime::Error> {
@@ -121,14 +141,14 @@ impl Function {
 }
 
 /// `cargo lambda watch` gives a deadline in 1970, which counts as none.
-pub fn deadline(context: &Context) -> Deadline {
+fn deadline(context: &Context) -> Deadline {
     let remaining = context.deadline().duration_since(SystemTime::now());
     remaining
         .map_or(Deadline::NONE, |remaining| Deadline::after(remaining).earlier_by(DEADLINE_MARGIN))
 }
 
 /// The runtime logs it.
-pub fn diagnostic(error: Error) -> Diagnostic {
+fn diagnostic(error: Error) -> Diagnostic {
     Diagnostic { error_type: error.remedy.name().into(), error_message: error.message }
 }
 

@@ -4,11 +4,10 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use frazil_functions::metrics::now_in_milliseconds;
-use frazil_functions::{Function, Schedule, deadline, diagnostic, reply, run};
+use frazil_functions::{Function, Schedule, reply, serve_schedule};
 use frazil_pipeline::commit::{CommitReport, Vitals};
 use frazil_pipeline::{Deadline, Pipeline, Result};
 use futures::future::join_all;
-use lambda_runtime::{LambdaEvent, service_fn};
 use serde_json::Value;
 
 async fn commit(
@@ -46,15 +45,6 @@ async fn handle(function: &Function, schedule: Schedule, deadline: Deadline) -> 
     reply("committed", tokio::join!(commits, function.announce(&pipelines)).0)
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    run("commit", None, async |function| {
-        let handler = |event: LambdaEvent<Option<Schedule>>| async move {
-            handle(function, event.payload.unwrap_or_default(), deadline(&event.context))
-                .await
-                .map_err(diagnostic)
-        };
-        lambda_runtime::run(service_fn(handler)).await
-    })
-    .await
+fn main() -> ExitCode {
+    serve_schedule("commit", handle)
 }

@@ -2,9 +2,8 @@
 
 use std::process::ExitCode;
 
-use frazil_functions::{Function, Schedule, deadline, diagnostic, reply, run};
+use frazil_functions::{Function, Schedule, reply, serve_schedule};
 use frazil_pipeline::{Deadline, Result};
-use lambda_runtime::{LambdaEvent, service_fn};
 use serde_json::Value;
 
 async fn handle(function: &Function, schedule: Schedule, deadline: Deadline) -> Result<Value> {
@@ -21,15 +20,6 @@ async fn handle(function: &Function, schedule: Schedule, deadline: Deadline) -> 
     reply("maintained", reports)
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    run("compact", None, async |function| {
-        let handler = |event: LambdaEvent<Option<Schedule>>| async move {
-            handle(function, event.payload.unwrap_or_default(), deadline(&event.context))
-                .await
-                .map_err(diagnostic)
-        };
-        lambda_runtime::run(service_fn(handler)).await
-    })
-    .await
+fn main() -> ExitCode {
+    serve_schedule("compact", handle)
 }
