@@ -56,13 +56,33 @@ impl Position {
             .collect())
     }
 
+    /// Where a pipeline's `start` is in each partition.
+    pub fn starts(
+        topic: &Topic,
+        start: Start,
+        extents: &BTreeMap<i32, Range<i64>>,
+        taken: &Taken,
+    ) -> Result<BTreeMap<i32, i64>> {
+        if start != Start::Latest {
+            return Self::Named(start).resolve(topic, extents);
+        }
+        // "Latest" was fixed by the first run. A partition added since is wanted whole.
+        let origin = |partition: i32| taken.of(partition).origin.unwrap_or(0);
+        Ok(extents
+            .iter()
+            .map(|(partition, extent)| (*partition, origin(*partition).max(extent.start)))
+            .collect())
+    }
+
     /// What each partition has beyond all that has been taken from it.
     pub fn tails(topic: &Topic, start: Start, taken: &Taken) -> Result<BTreeMap<i32, Range<i64>>> {
         let mut extents = topic.all_extents()?;
-        // "Latest" was fixed by the first run. A partition added since is wanted whole.
-        let is_fixed = start == Start::Latest && !taken.partitions.is_empty();
-        let starts =
-            Self::Named(if is_fixed { Start::Earliest } else { start }).resolve(topic, &extents)?;
+        let awaits_first_run = start == Start::Latest && taken.partitions.is_empty();
+        let starts = if awaits_first_run {
+            Self::Named(start).resolve(topic, &extents)?
+        } else {
+            Self::starts(topic, start, &extents, taken)?
+        };
         for (partition, extent) in &mut extents {
             let progress = taken.of(*partition);
             extent.start = progress

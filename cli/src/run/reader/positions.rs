@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use frazil_config::Start;
 use frazil_ledger::Spans;
 use frazil_pipeline::Taken;
 
@@ -43,15 +42,10 @@ impl Reader<'_> {
         taken: &Taken,
     ) -> Result<BTreeMap<i32, Range<i64>>> {
         let (options, start) = (&self.job.options, self.job.pipeline.config.reading.start);
-        let mut starts = self.patiently(|| {
-            options.from.unwrap_or(Position::Named(start)).resolve(&self.topic, extents)
+        let starts = self.patiently(|| match options.from {
+            Some(from) => from.resolve(&self.topic, extents),
+            None => Position::starts(&self.topic, start, extents, taken),
         })?;
-        if options.from.is_none() && start == Start::Latest {
-            // "Latest" was fixed by the first run. A partition added since is wanted whole.
-            for (number, start) in &mut starts {
-                *start = taken.of(*number).origin.unwrap_or(0).max(extents[number].start);
-            }
-        }
         let end = |number| {
             self.ends.get(&number).copied().unwrap_or(if options.has_end() { 0 } else { ENDLESS })
         };
