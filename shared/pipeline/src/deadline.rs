@@ -11,6 +11,8 @@ use crate::{Error, Remedy, Result};
 pub(crate) const MINUTE_MS: i64 = 60_000;
 pub(crate) const HOUR_MS: i64 = 60 * MINUTE_MS;
 pub(crate) const DAY_MS: i64 = 24 * HOUR_MS;
+/// An older file is not published as it is, since cleanup may soon mistake it for an orphan.
+pub(crate) const MAX_UNPUBLISHED_MS: i64 = 12 * HOUR_MS;
 
 /// When work must have stopped. Every step of the protocol may be dropped at any point.
 #[derive(Debug, Clone, Copy)]
@@ -64,7 +66,7 @@ pub(crate) fn check_not_stale(host: &dyn Host, started: i64) -> Result<()> {
 
 /// The same for a job that rewrites a whole table, as for a pending file.
 pub(crate) fn check_not_abandoned(host: &dyn Host, started: i64) -> Result<()> {
-    if host.now() - started > 12 * HOUR_MS {
+    if host.now() - started > MAX_UNPUBLISHED_MS {
         return Err(Error::new(Remedy::Retry, "abandoned a job that began over twelve hours ago"));
     }
     Ok(())

@@ -8,13 +8,11 @@ use frazil_table::Table;
 use super::files::Arrival;
 use crate::Result;
 use crate::committed::Committed;
-use crate::deadline::HOUR_MS;
+use crate::deadline::MAX_UNPUBLISHED_MS;
 use crate::retype::Retypes;
 
 /// A round stops taking results once the rows that it must rewrite take this much memory.
 pub(super) const MAX_REWRITE_MEMORY: u64 = 192 << 20;
-/// Older files are copied, well before any cleanup could mistake them for orphans.
-const COPY_AFTER_MS: i64 = 12 * HOUR_MS;
 
 #[derive(Default)]
 pub(super) struct Selection {
@@ -94,7 +92,7 @@ impl Selection {
                         .filter_map(|claim| Some((claim.partition, end(claim)?)))
                         .collect(),
                     leave_out: selection.absorb(&result, committed),
-                    too_old: now - result.sequence > COPY_AFTER_MS,
+                    too_old: now - result.sequence > MAX_UNPUBLISHED_MS,
                     result,
                 };
                 let own = taken
