@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use frazil_pipeline::view::View;
-use frazil_table::manifest::Manifests;
 use frazil_table::storage::{Spool, canonical};
 
 /// From the load, or from the last read of one of the view's own files.
@@ -38,7 +37,7 @@ impl Leases {
     }
 
     pub async fn grant(&self, View { table, lake, spool }: View) -> Result<()> {
-        let manifests = Manifests::new(lake.storage);
+        let manifests = lake.manifests();
         let (list, live) = (manifests.current_list(&table).await?, manifests.live(&table).await?);
         let snapshot = table.metadata.current_snapshot().map(|snapshot| snapshot.manifest_list());
         let metadata = list

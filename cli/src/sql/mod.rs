@@ -12,7 +12,6 @@ use bytesize::ByteSize;
 use clap::Args;
 use frazil_pipeline::view::{Set, View};
 use frazil_query::{Answer, Query, Sources};
-use frazil_table::manifest::Manifests;
 use futures::TryStreamExt;
 
 pub use self::output::Format;
@@ -115,7 +114,7 @@ async fn run(views: &Views, options: Options) -> Result<()> {
 
 async fn describe_reading(view: &View) -> Result<String> {
     let read = view.spool.bytes_read();
-    let live = Manifests::new(view.lake.storage.clone()).live(&view.table).await?;
+    let live = view.lake.manifests().live(&view.table).await?;
     let size: u64 = live.iter().map(|entry| entry.file.size).sum();
     let share = 100.0 * read as f64 / size.max(1) as f64;
     Ok(format!("{}: read {} of {} ({share:.2}%)", view.table.name, bytes(read), bytes(size)))

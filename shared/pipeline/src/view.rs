@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use frazil_ledger::store::SqliteStore;
 use frazil_table::catalog::{Catalog, Change, DraftCatalog};
-use frazil_table::manifest::{DataFile, Manifests};
+use frazil_table::manifest::DataFile;
 use frazil_table::snapshot::NewSnapshot;
 use frazil_table::storage::Spool;
 use frazil_table::{Lake, Table};
@@ -128,7 +128,7 @@ impl Draft {
 
     async fn without_old_files(&self, table: &Table) -> Result<Table> {
         let (pipeline, old_until) = (&self.pipelines[0], self.catalog.old_until(&self.name));
-        let manifests = Manifests::new(self.spool.clone());
+        let manifests = pipeline.lake.manifests();
         let mut live = manifests.live(table).await?;
         live.retain(|entry| entry.file_sequence_number > old_until);
         let mut snapshot = NewSnapshot::new(&pipeline.lake, Operation::Overwrite);

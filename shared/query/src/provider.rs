@@ -15,7 +15,6 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
 use frazil_sql::Names;
 use frazil_table::filter::Filter;
-use frazil_table::manifest::Manifests;
 use frazil_table::parquet::FileFormat;
 use frazil_table::scan::{Piece, Scan};
 use frazil_table::{Lake, Table};
@@ -81,8 +80,7 @@ impl TableProvider for Provider {
             Filter::And(filters.iter().map(|condition| columns.filter(condition)).collect());
         let scan = Scan::new(&self.lake, &self.table, &ids, filter).map_err(failed)?;
 
-        let live =
-            Manifests::new(self.lake.storage.clone()).live(&self.table).await.map_err(failed)?;
+        let live = self.lake.manifests().live(&self.table).await.map_err(failed)?;
         let cores = state.config().target_partitions();
         let place = |id: &i32| {
             scan.format.schema.as_struct().fields().iter().position(|field| field.id == *id)

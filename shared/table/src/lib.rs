@@ -54,3 +54,10 @@ pub struct Lake {
     pub storage: Arc<dyn storage::Storage>,
     pub host: Arc<dyn Host>,
 }
+
+impl Lake {
+    /// A reader with a cache of its own.
+    pub fn manifests(&self) -> manifest::Manifests {
+        manifest::Manifests::new(self.storage.clone())
+    }
+}

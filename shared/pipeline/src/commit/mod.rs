@@ -90,7 +90,7 @@ impl Pipeline {
     fn committer<'a>(&'a self, vitals: &'a mut Vitals) -> Committer<'a> {
         Committer {
             pipeline: self,
-            manifests: Manifests::new(self.lake.storage.clone()),
+            manifests: self.lake.manifests(),
             vitals,
             round_results: ROUND_RESULTS,
             last_round_results: ROUND_RESULTS,

@@ -11,7 +11,7 @@ use arrow_array::{RecordBatch, new_null_array};
 use frazil_decode::Inferred;
 use frazil_ledger::{PendingFile, format};
 use frazil_table::catalog::Change;
-use frazil_table::manifest::{DataFile, Manifests};
+use frazil_table::manifest::DataFile;
 use frazil_table::parquet::FileFormat;
 use frazil_table::snapshot::NewSnapshot;
 use frazil_table::writer::TableWriter;
@@ -66,9 +66,7 @@ impl Delivery<'_> {
             format::encode(&Delivered { sequence_number: self.sequence_number }),
         );
         check_not_stale(&*lake.host, started)?;
-        require_committed(
-            snapshot.commit(lake, table, &Manifests::new(lake.storage.clone())).await?,
-        )
+        require_committed(snapshot.commit(lake, table, &lake.manifests()).await?)
     }
 }
 

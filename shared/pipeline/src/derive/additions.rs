@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use frazil_table::Table;
-use frazil_table::manifest::{DataFile, Manifests};
+use frazil_table::manifest::DataFile;
 use frazil_table::snapshot::NewSnapshot;
 use frazil_table::writer::TableWriter;
 use iceberg::spec::Operation;
@@ -46,8 +46,7 @@ impl Additions {
     pub async fn commit(mut self, pipeline: &Pipeline, started: i64) -> Result<()> {
         self.write(pipeline).await?;
         let (lake, mut table) = (&pipeline.lake, self.table.clone());
-        let (manifests, mut retries) =
-            (Manifests::new(lake.storage.clone()), Retries::new(&*lake.host));
+        let (manifests, mut retries) = (lake.manifests(), Retries::new(&*lake.host));
         let mark = lake.host.uuid().to_string();
         while !self.files.is_empty() && table.property(FILLED) != Some(&mark) {
             if table.uuid() != self.table.uuid()

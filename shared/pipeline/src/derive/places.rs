@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use frazil_table::Table;
-use frazil_table::manifest::Manifests;
 use frazil_table::scan::scan;
 use roaring::RoaringTreemap;
 use xxhash_rust::xxh3::xxh3_64;
@@ -81,7 +80,7 @@ impl Pipeline {
     pub(super) async fn places_in(&self, table: Option<&Table>) -> Result<Places> {
         let mut places = Places::default();
         if let Some(table) = table.filter(|table| !place_ids(table).is_empty()) {
-            let live = Manifests::new(self.lake.storage.clone()).live(table).await?;
+            let live = self.lake.manifests().live(table).await?;
             let visit = |rows| {
                 self.places(&rows).into_iter().flatten().for_each(|place| places.insert(place))
             };

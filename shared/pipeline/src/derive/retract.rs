@@ -2,7 +2,7 @@
 
 use frazil_ledger::Spans;
 use frazil_table::deletes::{DeleteIndex, DeleteLoader, write_deletes};
-use frazil_table::manifest::{Content, Manifests};
+use frazil_table::manifest::Content;
 use frazil_table::parquet::FileFormat;
 use frazil_table::scan::fetch;
 use frazil_table::schema;
@@ -31,7 +31,7 @@ impl Pipeline {
             table.schema().as_struct().fields(),
             &place_ids(&table),
         ))?;
-        let manifests = Manifests::new(lake.storage.clone());
+        let manifests = lake.manifests();
         let live = manifests.live(&table).await?;
         let (index, mut loader) =
             (DeleteIndex::new(&live, &table), DeleteLoader::new(&lake.storage, &table));

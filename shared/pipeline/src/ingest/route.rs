@@ -10,7 +10,6 @@ use arrow_array::cast::AsArray;
 use frazil_config::{Route, RouteBy};
 use frazil_decode::{Decoder, Layout, Notation, Tolerance};
 use frazil_table::Table;
-use frazil_table::manifest::Manifests;
 use frazil_table::snapshot::NewSnapshot;
 use iceberg::spec::{NestedField, Operation, PrimitiveType, StructType, Type};
 
@@ -177,8 +176,6 @@ impl Pipeline {
     async fn list_route(&self, main: &Table, name: &str) -> Result<()> {
         let mut snapshot = NewSnapshot::new(&self.lake, Operation::Append);
         snapshot.properties.insert(format!("{ROUTE_PREFIX}{name}"), "true".into());
-        require_committed(
-            snapshot.commit(&self.lake, main, &Manifests::new(self.lake.storage.clone())).await?,
-        )
+        require_committed(snapshot.commit(&self.lake, main, &self.lake.manifests()).await?)
     }
 }

@@ -133,7 +133,7 @@ impl Pipeline {
             only_converts: false,
             lake: &self.lake,
             pipeline: self,
-            manifests: Manifests::new(self.lake.storage.clone()),
+            manifests: self.lake.manifests(),
         };
         Ok(tables.into_iter().map(maintainer).collect())
     }

@@ -6,7 +6,7 @@
 
 use std::collections::HashSet;
 
-use frazil_table::manifest::{Manifests, Status};
+use frazil_table::manifest::Status;
 use frazil_table::storage::{MAX_DELETES, Object, canonical, list_all};
 use frazil_table::{Error as TableError, Table, in_parallel};
 use iceberg::spec::SnapshotRef;
@@ -120,7 +120,7 @@ impl Maintainer<'_> {
             );
         }
         for manifests in manifests.chunks(MANIFESTS_AT_ONCE) {
-            let entries = Manifests::new(self.lake.storage.clone()).entries_of(manifests).await?;
+            let entries = self.lake.manifests().entries_of(manifests).await?;
             let live = entries
                 .iter()
                 .flat_map(|entries| entries.iter())

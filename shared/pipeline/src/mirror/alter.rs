@@ -1,6 +1,5 @@
 //! The operator's answers to a mirror's questions.
 
-use frazil_table::manifest::Manifests;
 use frazil_table::snapshot::NewSnapshot;
 use frazil_table::{Table, schema};
 use iceberg::spec::{NestedField, NestedFieldRef, Operation, Schema};
@@ -99,7 +98,7 @@ impl Pipeline {
             self.fill_column(table.clone(), (column, spelling, value), source.property(), dry_run)
                 .await?;
         } else if !dry_run {
-            let manifests = Manifests::new(self.lake.storage.clone());
+            let manifests = self.lake.manifests();
             let mut snapshot = NewSnapshot::new(
                 &self.lake,
                 if effect.empties_at.is_some() { Operation::Delete } else { Operation::Append },

@@ -6,7 +6,6 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use frazil_ledger::Spans;
 use frazil_table::Table;
-use frazil_table::manifest::Manifests;
 use frazil_table::scan::scan;
 use iceberg::spec::SnapshotRef;
 use roaring::RoaringTreemap;
@@ -96,7 +95,7 @@ impl Pipeline {
             )));
         }
         let Some(snapshot) = snapshot else { return Ok(()) };
-        let live = Manifests::new(self.lake.storage.clone()).live_in(snapshot).await?;
+        let live = self.lake.manifests().live_in(snapshot).await?;
         let ids: Vec<i32> = ids
             .into_iter()
             .flatten()

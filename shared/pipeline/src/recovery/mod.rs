@@ -12,7 +12,6 @@ use std::collections::BTreeMap;
 
 use frazil_ledger::{Progress, StreamId};
 use frazil_table::Table;
-use frazil_table::manifest::Manifests;
 use frazil_table::snapshot::NewSnapshot;
 use iceberg::spec::Operation;
 
@@ -50,8 +49,6 @@ impl Pipeline {
         if committed.is_rolled_back(table, false) {
             crate::watermark::withdraw(table, &mut snapshot);
         }
-        require_committed(
-            snapshot.commit(&self.lake, table, &Manifests::new(self.lake.storage.clone())).await?,
-        )
+        require_committed(snapshot.commit(&self.lake, table, &self.lake.manifests()).await?)
     }
 }

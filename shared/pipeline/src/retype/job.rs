@@ -54,8 +54,7 @@ impl<'a> Job<'a> {
 
     pub async fn run(mut self, dry_run: bool) -> Result<RetypeReport> {
         let (lake, mut table) = (&self.pipeline.lake, self.base.clone());
-        let (manifests, mut retries) =
-            (Manifests::new(lake.storage.clone()), Retries::new(&*lake.host));
+        let (manifests, mut retries) = (lake.manifests(), Retries::new(&*lake.host));
         loop {
             let committed = Committed::read(&table)?;
             committed.check_not_rolled_back(&table, false)?;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use arrow_array::cast::AsArray;
 use frazil_ledger::{Progress, Release, Spans, Stop, StreamId, WriteResult};
 use frazil_table::Table;
-use frazil_table::manifest::{Content, Entry, Manifests};
+use frazil_table::manifest::{Content, Entry};
 use frazil_table::parquet::FileReader;
 use itertools::Itertools;
 use serde::Serialize;
@@ -164,7 +164,7 @@ impl Pipeline {
     }
 
     async fn table_status(&self, table: &Table) -> Result<(TableStatus, Vec<Entry>)> {
-        let manifests = Manifests::new(self.lake.storage.clone());
+        let manifests = self.lake.manifests();
         let (data, deletes): (Vec<_>, Vec<_>) = manifests
             .live(table)
             .await?

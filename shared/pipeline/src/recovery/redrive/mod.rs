@@ -10,7 +10,6 @@ mod take;
 
 use frazil_ledger::{PendingFile, Spans, format};
 use frazil_table::Table;
-use frazil_table::manifest::Manifests;
 use frazil_table::snapshot::NewSnapshot;
 use iceberg::spec::Operation;
 use serde::{Deserialize, Serialize};
@@ -137,8 +136,6 @@ impl Pipeline {
         let mut snapshot = NewSnapshot::new(&self.lake, Operation::Append);
         InTransit { first_offset: transit.offsets().end, files: Vec::new() }
             .record_in(&mut snapshot);
-        require_committed(
-            snapshot.commit(&self.lake, &table, &Manifests::new(self.lake.storage.clone())).await?,
-        )
+        require_committed(snapshot.commit(&self.lake, &table, &self.lake.manifests()).await?)
     }
 }

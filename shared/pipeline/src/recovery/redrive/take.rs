@@ -5,7 +5,7 @@ use arrow_array::{BooleanArray, RecordBatch};
 use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
 use frazil_table::Table;
-use frazil_table::manifest::{Content, Entry, Manifests};
+use frazil_table::manifest::{Content, Entry};
 use frazil_table::scan::scan;
 use frazil_table::snapshot::NewSnapshot;
 use frazil_table::writer::TableWriter;
@@ -83,8 +83,7 @@ impl Pipeline {
         if !transit.files.is_empty() {
             return Ok((table, transit));
         }
-        let (manifests, writer) =
-            (Manifests::new(lake.storage.clone()), TableWriter::new(lake, &table)?);
+        let (manifests, writer) = (lake.manifests(), TableWriter::new(lake, &table)?);
         let mut snapshot = NewSnapshot::new(lake, Operation::Overwrite);
         for group in groups(&manifests.live(&table).await?) {
             let parted = self.part(&table, &group, request).await?;
@@ -133,7 +132,7 @@ impl Pipeline {
             }
         }
         let live = if transit.files.is_empty() {
-            Manifests::new(self.lake.storage.clone()).live(table).await?
+            self.lake.manifests().live(table).await?
         } else {
             Vec::new()
         };
