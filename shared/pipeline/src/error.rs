@@ -36,11 +36,13 @@ impl Remedy {
 pub struct Error {
     pub remedy: Remedy,
     pub message: String,
+    /// Whether it comes from [`frazil_table::Error::Lossy`].
+    pub(crate) is_lossy: bool,
 }
 
 impl Error {
     pub fn new(remedy: Remedy, message: impl Into<String>) -> Self {
-        Self { remedy, message: message.into() }
+        Self { remedy, message: message.into(), is_lossy: false }
     }
 
     pub fn configure(message: impl Into<String>) -> Self {
@@ -56,10 +58,11 @@ impl From<frazil_table::Error> for Error {
     fn from(error: frazil_table::Error) -> Self {
         let remedy = match error {
             frazil_table::Error::Unavailable(_) => Remedy::Retry,
-            frazil_table::Error::Refused(_) => Remedy::Configure,
+            frazil_table::Error::Refused(_) | frazil_table::Error::Lossy(_) => Remedy::Configure,
             frazil_table::Error::Missing(_) | frazil_table::Error::Invalid(_) => Remedy::Repair,
         };
-        Self::new(remedy, error.to_string())
+        let is_lossy = matches!(error, frazil_table::Error::Lossy(_));
+        Self { remedy, message: error.to_string(), is_lossy }
     }
 }
 

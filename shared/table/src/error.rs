@@ -15,6 +15,9 @@ pub enum Error {
     /// Stored data that is damaged, or that this release cannot handle.
     #[error("{0}")]
     Invalid(String),
+    /// A conversion of rows would lose some of their values.
+    #[error("{0}")]
+    Lossy(String),
 }
 
 impl Error {

@@ -110,7 +110,7 @@ impl Pipeline {
         .await
         {
             // A table without `_rescued` refuses a value that would go there.
-            Err(error) if error.message.contains(super::record::NO_RESCUED) => false,
+            Err(error) if error.is_lossy => false,
             outcome => outcome?,
         };
         if has_worked {

@@ -19,7 +19,7 @@ use crate::committed::stored_property;
 use crate::{Result, columns};
 
 const RETYPED: &str = "frazil.retyped";
-pub(super) const NO_RESCUED: &str =
+const NO_RESCUED: &str =
     "some values do not fit the new type, and the table has no `_rescued` to keep them";
 
 #[derive(Default, Serialize, Deserialize)]
@@ -228,7 +228,7 @@ impl Retypes {
         self.set_aside.fetch_add(rescued.set_aside, Ordering::Relaxed);
         match rescued_at {
             Some(index) => arrays[index] = rescued.finish(),
-            None if rescued.set_aside > 0 => return Err(Error::Refused(NO_RESCUED.into())),
+            None if rescued.set_aside > 0 => return Err(Error::Lossy(NO_RESCUED.into())),
             None => {}
         }
         Ok(RecordBatch::try_new(format.arrow.clone(), arrays)?)
