@@ -122,6 +122,20 @@ async fn files_are_left_unread_by_partition_statistics_and_bloom_filter() {
 }
 
 #[tokio::test]
+async fn the_lowest_numbers_are_found_although_truncate_wraps_them() {
+    for (of, lowest) in [("int", i64::from(i32::MIN)), ("long", i64::MIN)] {
+        let settings = format!("columns = {{ n = '{of}' }}\npartition_by = ['truncate(10, n)']");
+        let project = Project::local(&settings).await;
+        project.deliver_values(0, [lowest, 5].map(|n| json!({"n": n}).to_string())).await;
+        project.commit().await;
+        for (condition, n) in [("n < 0".to_owned(), lowest), (format!("n > {}", lowest + 1), 5)] {
+            let found = project.sql(&format!("SELECT n FROM t WHERE {condition}")).await;
+            assert_eq!(found, json!([{"n": n}]), "{of}: {condition}");
+        }
+    }
+}
+
+#[tokio::test]
 async fn random_conditions_choose_the_rows_that_a_full_scan_does() {
     let columns = "columns = { i = 'int', d = 'decimal(5,1)', big = 'decimal(30,1)' }\nbloom_filter = ['i', 's', 'd', 'big', 'ts', 'o.x']";
     let mut rng = fastrand::Rng::with_seed(7);

@@ -39,6 +39,15 @@ pub(crate) fn only_value(array: &ArrayRef) -> Scalar {
     ScalarRef::reader(array)(0).into_owned()
 }
 
+/// `truncate` wraps the lowest ints and longs around to the highest, out of order. Only those
+/// results are no multiple of the width.
+fn has_wrapped(transform: Transform, partition: &Scalar) -> bool {
+    match (transform, partition) {
+        (Transform::Truncate(width), Scalar::Long(floor)) => *floor % i64::from(width) != 0,
+        _ => false,
+    }
+}
+
 impl Comparison {
     /// Whether it can hold for anything from `least` to `greatest`.
     fn admits(self, value: &Scalar, (least, greatest): (&Scalar, &Scalar)) -> bool {
@@ -78,8 +87,11 @@ impl Test {
                     Comparison::Above => Comparison::AtLeast,
                     other => *other,
                 };
-                partition::transformed(transform, value)
-                    .is_none_or(|value| how.admits(&value, (own, own)))
+                partition::transformed(transform, value).is_none_or(|value| {
+                    has_wrapped(transform, own)
+                        || has_wrapped(transform, &value)
+                        || how.admits(&value, (own, own))
+                })
             }
         }
     }
