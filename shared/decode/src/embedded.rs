@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use elsa::sync::FrozenMap;
 
-use crate::members::split_json;
+use crate::members::{is_one_value, split_json};
 use crate::{Payload, Rejection, WriterSchema};
 
 type Compiled = Result<WriterSchema, &'static str>;
@@ -28,11 +28,11 @@ impl EmbeddedSchemas {
     /// What is inside `{"schema":…,"payload":…}`, with `None` for a null. Other JSON stays as it is.
     pub fn unwrap<'l, 'a>(&'l self, json: &'a [u8]) -> Result<Option<Payload<'l, 'a>>, Rejection> {
         let (schema, payload) = match self.as_before(json) {
-            Some((schema, payload)) => (Some(schema), payload),
-            None if memchr::memmem::find(json, b"\"payload\"").is_none() => {
+            Some((schema, payload)) if is_one_value(payload) => (Some(schema), payload),
+            _ if memchr::memmem::find(json, b"\"payload\"").is_none() => {
                 return Ok(Some(Payload::Json(json)));
             }
-            None => match split_json(json)?.as_deref() {
+            _ => match split_json(json)?.as_deref() {
                 Some(
                     [(first, schema), (second, payload)] | [(second, payload), (first, schema)],
                 ) if first == "schema"
@@ -73,5 +73,23 @@ impl EmbeddedSchemas {
             .compiled
             .insert_with(number, || Box::new((text.into(), WriterSchema::connect(text))))
             .1
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_with_a_third_member_is_plain_json_even_after_its_schema_was_seen() {
+        let members = r#""schema":{"type":"struct","fields":[{"type":"int64","field":"id"}]},"payload":{"id":1}"#;
+        let envelope = format!("{{{members}}}");
+        let longer = format!(r#"{{{members},"more":{{}}}}"#);
+        let schemas = EmbeddedSchemas::default();
+        for _ in 0..2 {
+            let plain = schemas.unwrap(longer.as_bytes());
+            assert!(matches!(plain, Ok(Some(Payload::Json(json))) if json == longer.as_bytes()));
+            assert!(matches!(schemas.unwrap(envelope.as_bytes()), Ok(Some(Payload::Typed(_)))));
+        }
     }
 }

@@ -60,6 +60,14 @@ pub(crate) fn split_json(bytes: &[u8]) -> Result<Option<Vec<JsonMember<'_>>>, Re
     })
 }
 
+/// Whether it is the JSON of one member's value, with nothing after it.
+pub(crate) fn is_one_value(bytes: &[u8]) -> bool {
+    simdutf8::basic::from_utf8(bytes).is_ok_and(|text| {
+        let mut scanner = Scanner::new(text);
+        scanner.skip_value(1).is_ok() && scanner.end().is_ok()
+    })
+}
+
 impl<'l: 'a, 'a> Payload<'l, 'a> {
     /// `None` if it is not a record of JSON or Avro.
     pub fn members(self) -> Result<Option<Vec<Member<'l, 'a>>>, Rejection> {
