@@ -124,6 +124,22 @@ async fn an_oauth2_token_is_renewed_when_it_expires_or_is_refused() {
 }
 
 #[tokio::test]
+async fn a_removed_branch_is_gone_from_the_table_that_the_catalog_remembers() {
+    use frazil_table::catalog::{Change, Outcome};
+
+    let project = Project::local("").await;
+    project.deliver_numbered(0..1).await;
+    project.commit().await;
+    let table = project.load().await;
+    assert!(table.refs.contains_key("main"));
+    let mut change = Change::to(&table);
+    change.updates.push(iceberg::TableUpdate::RemoveSnapshotRef { ref_name: "main".into() });
+    let outcome = project.pipeline.lake.catalog.commit(&table, change).await.unwrap();
+    assert!(matches!(outcome, Outcome::Committed));
+    assert!(project.load().await.refs.is_empty());
+}
+
+#[tokio::test]
 async fn a_wrong_client_secret_is_named_and_not_shown() {
     let (project, _door, _server) =
         behind_door(Door::default(), "client_id = 'me'\nclient_secret_env = 'SECRET'").await;

@@ -83,8 +83,14 @@ impl PointerCatalog {
 
         let mut refs = base.map(|base| (*base.refs).clone()).unwrap_or_default();
         for update in updates {
-            if let TableUpdate::SetSnapshotRef { ref_name, reference } = update {
-                refs.insert(ref_name.clone(), reference.clone());
+            match update {
+                TableUpdate::SetSnapshotRef { ref_name, reference } => {
+                    refs.insert(ref_name.clone(), reference.clone());
+                }
+                TableUpdate::RemoveSnapshotRef { ref_name } => {
+                    refs.remove(ref_name);
+                }
+                _ => {}
             }
         }
         let new = Table {
