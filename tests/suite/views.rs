@@ -204,3 +204,16 @@ async fn counts_polled_beside_commits_and_compaction_never_fall_and_never_exceed
     });
     assert!(replaced > 0);
 }
+
+#[tokio::test]
+async fn a_spool_counts_what_is_uploaded_in_parts() {
+    use frazil_table::storage::{LocalStorage, Spool, Storage};
+
+    let spool = Spool::over(std::sync::Arc::new(LocalStorage));
+    spool.put("s3://lake/whole", "a".into()).await.unwrap();
+    let mut upload = spool.upload("s3://lake/parts").await.unwrap();
+    upload.add_part("bc".into()).await.unwrap();
+    upload.add_part("def".into()).await.unwrap();
+    upload.finish().await.unwrap();
+    assert_eq!(spool.bytes_held(), 6);
+}

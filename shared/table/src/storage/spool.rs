@@ -18,6 +18,7 @@ pub struct Spool {
     beneath: Arc<dyn Storage>,
     written: Mutex<Written>,
     bytes_read: AtomicU64,
+    bytes_held: Arc<AtomicU64>,
 }
 
 #[derive(Default)]
@@ -25,12 +26,16 @@ struct Written {
     folder: Option<TempDir>,
     /// By URL, that of the file in the folder.
     files: HashMap<String, String>,
-    bytes: u64,
 }
 
 impl Spool {
     pub fn over(beneath: Arc<dyn Storage>) -> Self {
-        Self { beneath, written: Mutex::default(), bytes_read: 0.into() }
+        Self {
+            beneath,
+            written: Mutex::default(),
+            bytes_read: 0.into(),
+            bytes_held: Arc::default(),
+        }
     }
 
     /// From the storage beneath.
@@ -39,7 +44,7 @@ impl Spool {
     }
 
     pub fn bytes_held(&self) -> u64 {
-        self.written.lock().expect("not poisoned").bytes
+        self.bytes_held.load(Ordering::Relaxed)
     }
 
     pub fn holds(&self, url: &str) -> bool {
@@ -52,7 +57,7 @@ impl Spool {
         Some(std::fs::metadata(file).ok()?.len())
     }
 
-    fn place_for(&self, url: &str, size: usize) -> Result<String> {
+    fn place_for(&self, url: &str) -> Result<String> {
         let written = &mut *self.written.lock().expect("not poisoned");
         let folder = match &mut written.folder {
             Some(folder) => folder,
@@ -62,7 +67,6 @@ impl Spool {
             ),
         };
         let file = format!("file://{}/{}", folder.path().display(), written.files.len());
-        written.bytes += size as u64;
         Ok(written.files.entry(url.into()).or_insert(file).clone())
     }
 }
@@ -80,11 +84,13 @@ impl Storage for Spool {
     }
 
     async fn put(&self, url: &str, bytes: Bytes) -> Result<()> {
-        LocalStorage.put(&self.place_for(url, bytes.len())?, bytes).await
+        self.bytes_held.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        LocalStorage.put(&self.place_for(url)?, bytes).await
     }
 
     async fn upload(&self, url: &str) -> Result<Box<dyn Upload>> {
-        LocalStorage.upload(&self.place_for(url, 0)?).await
+        let upload = LocalStorage.upload(&self.place_for(url)?).await?;
+        Ok(Box::new(CountedUpload { upload, bytes_held: self.bytes_held.clone() }))
     }
 
     async fn list(&self, folder: &str, after: Option<&str>) -> Result<Vec<Object>> {
@@ -93,5 +99,22 @@ impl Storage for Spool {
 
     async fn delete(&self, _: &[String]) -> Result<()> {
         Ok(())
+    }
+}
+
+struct CountedUpload {
+    upload: Box<dyn Upload>,
+    bytes_held: Arc<AtomicU64>,
+}
+
+#[async_trait]
+impl Upload for CountedUpload {
+    async fn add_part(&mut self, bytes: Bytes) -> Result<()> {
+        self.bytes_held.fetch_add(bytes.len() as u64, Ordering::Relaxed);
+        self.upload.add_part(bytes).await
+    }
+
+    async fn finish(self: Box<Self>) -> Result<()> {
+        self.upload.finish().await
     }
 }
