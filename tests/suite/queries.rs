@@ -101,6 +101,15 @@ async fn bytes_read(project: &Project, condition: &str) -> f64 {
 }
 
 #[tokio::test]
+async fn reading_more_than_a_tables_files_is_explained_and_given_no_share() {
+    let project = with_odd_values().await;
+    let query = "SELECT * FROM t UNION ALL SELECT * FROM t";
+    let output = project.command(&["sql", "--stats", query]).output().await.unwrap();
+    let stats = String::from_utf8(output.stderr).unwrap();
+    assert!(stats.contains("metadata and repeated reads count") && !stats.contains('%'), "{stats}");
+}
+
+#[tokio::test]
 async fn files_are_left_unread_by_partition_statistics_and_bloom_filter() {
     let project =
         Project::local("partition_by = ['bucket(4, shop)']\nbloom_filter = ['code']").await;

@@ -116,6 +116,10 @@ async fn describe_reading(view: &View) -> Result<String> {
     let read = view.spool.bytes_read();
     let live = view.lake.manifests().live(&view.table).await?;
     let size: u64 = live.iter().map(|entry| entry.file.size).sum();
-    let share = 100.0 * read as f64 / size.max(1) as f64;
-    Ok(format!("{}: read {} of {} ({share:.2}%)", view.table.name, bytes(read), bytes(size)))
+    let comparison = if read > size {
+        format!(", more than the {} of its files: metadata and repeated reads count", bytes(size))
+    } else {
+        format!(" of {} ({:.2}%)", bytes(size), 100.0 * read as f64 / size.max(1) as f64)
+    };
+    Ok(format!("{}: read {}{comparison}", view.table.name, bytes(read)))
 }
