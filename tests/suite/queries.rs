@@ -43,6 +43,15 @@ async fn rows_come_as_a_table_as_csv_and_as_json_with_names_in_any_case() {
 }
 
 #[tokio::test]
+async fn a_with_name_hides_a_table_only_after_its_definition_and_within_its_query() {
+    let project = with_odd_values().await;
+    let after = "WITH t AS (SELECT id FROM t WHERE id < 5), u AS (SELECT id FROM t) SELECT count(*) AS n FROM u";
+    assert_eq!(project.sql(after).await, json!([{"n": 1}]));
+    let outside = "SELECT count(*) AS n FROM (WITH t AS (SELECT 1 AS one) SELECT one FROM t) a, t";
+    assert_eq!(project.sql(outside).await, json!([{"n": 2}]));
+}
+
+#[tokio::test]
 async fn decimals_uuids_far_times_and_large_sums_are_exact() {
     let project = Project::local(
         "columns = { m = 'decimal(18,2)', u = 'uuid', ts = 'timestamptz' }\nbloom_filter = ['u']",

@@ -8,9 +8,22 @@ use sqlparser::ast::{Ident, ObjectName, Query, Statement, TableFactor, VisitMut,
 pub(crate) const NO_NAMESPACE: &str = "tables";
 
 struct Relations<F> {
-    /// What WITH has named so far.
-    own: Vec<String>,
+    /// One for each query that is being visited, the innermost last.
+    scopes: Vec<Scope>,
     visit: F,
+}
+
+/// The names that one query's WITH defines.
+struct Scope {
+    names: Vec<String>,
+    /// How many of them can be used yet: each after its definition, or within it if recursive.
+    usable: usize,
+}
+
+impl Scope {
+    fn has(&self, name: &str) -> bool {
+        self.names.iter().take(self.usable).any(|own| own == name)
+    }
 }
 
 impl<F: FnMut(&mut ObjectName)> VisitorMut for Relations<F> {
@@ -25,13 +38,25 @@ impl<F: FnMut(&mut ObjectName)> VisitorMut for Relations<F> {
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
         let named = query.with.iter().flat_map(|with| &with.cte_tables);
-        self.own.extend(named.map(|table| table.alias.name.value.to_lowercase()));
+        self.scopes.push(Scope {
+            names: named.map(|table| table.alias.name.value.to_lowercase()).collect(),
+            usable: usize::from(query.with.as_ref().is_some_and(|with| with.recursive)),
+        });
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_query(&mut self, _: &mut Query) -> ControlFlow<Infallible> {
+        self.scopes.pop();
+        // A query's definitions are the first queries visited within it.
+        if let Some(outer) = self.scopes.last_mut() {
+            outer.usable += 1;
+        }
         ControlFlow::Continue(())
     }
 
     fn pre_visit_table_factor(&mut self, table: &mut TableFactor) -> ControlFlow<Infallible> {
         if let TableFactor::Table { name, args: None, .. } = table
-            && !self.own.contains(&dotted(name).to_lowercase())
+            && !self.scopes.iter().any(|scope| scope.has(&dotted(name).to_lowercase()))
         {
             (self.visit)(name);
         }
@@ -52,7 +77,7 @@ pub(crate) fn names(statement: &Statement) -> Vec<String> {
             names.push(name);
         }
     };
-    _ = statement.clone().visit(&mut Relations { own: Vec::new(), visit });
+    _ = statement.clone().visit(&mut Relations { scopes: Vec::new(), visit });
     names
 }
 
@@ -67,5 +92,5 @@ pub(crate) fn qualify(statement: &mut Statement) {
         let (namespace, table) = split(&dotted(name));
         *name = vec![Ident::with_quote('"', namespace), Ident::with_quote('"', table)].into();
     };
-    _ = statement.visit(&mut Relations { own: Vec::new(), visit });
+    _ = statement.visit(&mut Relations { scopes: Vec::new(), visit });
 }
