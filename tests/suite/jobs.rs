@@ -72,6 +72,19 @@ async fn a_job_without_a_bound_goes_on_with_the_settings_of_its_tables_pipeline(
 }
 
 #[tokio::test]
+async fn a_job_file_may_be_utf16_in_either_byte_order() {
+    let (project, step) = with_connection().await;
+    let text = format!("\u{feff}{}", json!({"execution": [step]}));
+    let arguments = ["-c", "job.json", "sql", "-f", "csv", "SELECT 1 AS n"];
+    for bytes_of in [u16::to_le_bytes, u16::to_be_bytes] {
+        project.write("job.json", Vec::from_iter(text.encode_utf16().flat_map(bytes_of)));
+        assert_eq!(project.frazil(&arguments).await, "n\n1\n");
+    }
+    project.write("job.json", b"\xff\xfe{");
+    assert_mentions(project.frazil_fails(&arguments).await, &["neither UTF-8 nor UTF-16"]);
+}
+
+#[tokio::test]
 async fn a_wrong_job_is_refused_by_name() {
     let (project, step) = with_connection().await;
     for (key, value, words) in [

@@ -76,5 +76,19 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     if std::fs::metadata(path)?.len() > MAX_BYTES {
         return Err(io::Error::other("the file is larger than 4 MiB"));
     }
-    Ok(std::fs::read_to_string(path)?.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+    let text = decode(&std::fs::read(path)?).ok_or_else(|| {
+        io::Error::other("the file is neither UTF-8 nor UTF-16 with a byte order mark")
+    })?;
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
+}
+
+/// Windows PowerShell's `>` writes UTF-16.
+fn decode(bytes: &[u8]) -> Option<String> {
+    let code_unit: fn([u8; 2]) -> u16 = match bytes {
+        [0xff, 0xfe, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] => u16::from_be_bytes,
+        _ => return str::from_utf8(bytes).ok().map(String::from),
+    };
+    let (pairs, []) = bytes.as_chunks::<2>() else { return None };
+    String::from_utf16(&Vec::from_iter(pairs.iter().copied().map(code_unit))).ok()
 }
