@@ -159,7 +159,7 @@ impl Config {
             .and_then(Kafka::read);
         let connections = root.named_sections(
             "connection",
-            "`[connection.NAME]` is a cluster for [job files](jobs.md), with the keys of `[kafka]`.",
+            "A cluster for [job files](jobs.md), under a name that you choose. It takes the keys of `[kafka]`.",
         );
         let connections = connections
             .into_iter()

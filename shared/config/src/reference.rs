@@ -35,6 +35,8 @@ pub(crate) enum Kind {
     Secret,
     Section,
     Sections,
+    /// Tables under names that the user chooses. Their keys are described elsewhere.
+    NamedSections,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -66,7 +68,7 @@ impl Description {
             Kind::Integer(range) => {
                 json!({"type": "integer", "minimum": range.start(), "maximum": range.end()})
             }
-            Kind::Table => json!({"type": "object"}),
+            Kind::Table | Kind::NamedSections => json!({"type": "object"}),
             Kind::Section => object_schema(&self.path(), all),
             Kind::Sections => json!({"type": "array", "items": object_schema(&self.path(), all)}),
         };
@@ -79,7 +81,7 @@ impl Description {
 
     fn row(&self) -> Option<String> {
         let values = match &self.kind {
-            Kind::Section | Kind::Sections => return None,
+            Kind::Section | Kind::Sections | Kind::NamedSections => return None,
             Kind::Text => "text".into(),
             Kind::TextList => "text, or a list".into(),
             Kind::Choice(names) => format!("`{}`", names.join("`, `")),
@@ -135,13 +137,15 @@ pub fn reference_page() -> String {
         let title = match section.kind {
             Kind::Section => format!("[{}]", section.path()),
             Kind::Sections => format!("[[{}]]", section.path()),
+            Kind::NamedSections => format!("[{}.NAME]", section.path()),
             _ => continue,
         };
-        _ = write!(page, "\n## `{title}`\n\n{}\n\n", section.meaning);
-        page += "| Key | Values | Default | Meaning |\n|---|---|---|---|\n";
-        page.extend(
-            all.iter().filter(|key| key.section == section.path()).filter_map(Description::row),
-        );
+        _ = write!(page, "\n## `{title}`\n\n{}\n", section.meaning);
+        let keys = all.iter().filter(|key| key.section == section.path());
+        let rows: String = keys.filter_map(Description::row).collect();
+        if !rows.is_empty() {
+            _ = write!(page, "\n| Key | Values | Default | Meaning |\n|---|---|---|---|\n{rows}");
+        }
     }
     page
 }

@@ -100,7 +100,8 @@ impl<'a> Section<'a> {
 
     /// `[key.name]` tables, whose names the user chooses.
     pub fn named_sections(&mut self, key: &str, meaning: &str) -> Vec<(String, Self)> {
-        let all = self.key(key, meaning).table(&format!("[{key}.name]"));
+        let all =
+            self.key(key, meaning).table_of_kind(Kind::NamedSections, &format!("[{key}.name]"));
         let child = |(name, value): (&Spanned<toml::de::DeString>, Value<'a>)| {
             let name = name.get_ref().to_string();
             Some((name.clone(), self.child(key, format!("[{key}.{name}]"), Some(value))?))

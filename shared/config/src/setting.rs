@@ -205,7 +205,11 @@ impl<'s, 'a> Setting<'s, 'a> {
 
     /// A table whose keys the user chooses.
     pub fn table(self, example: &str) -> Option<&'a DeTable<'a>> {
-        let value = self.value(Kind::Table)?;
+        self.table_of_kind(Kind::Table, example)
+    }
+
+    pub fn table_of_kind(self, kind: Kind, example: &str) -> Option<&'a DeTable<'a>> {
+        let value = self.value(kind)?;
         let table = value.get_ref().as_table();
         let table = table.ok_or_else(|| expected(&format!("a table such as {example}"), value));
         self.section.context.checked(&self.description.name, value, table)
