@@ -1,11 +1,13 @@
 //! What a process has used, from Linux's `/proc`.
 
+use std::process::Output;
 use std::time::{Duration, Instant};
 
+use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 
 use crate::lambda::Function;
-use crate::project::Project;
+use crate::project::{Project, succeeded};
 
 /// All threads, ended ones and waited-for children included, in steps of 10 ms. Zero for a process
 /// that has been waited for.
@@ -62,16 +64,31 @@ impl Usage {
 /// Runs a command that must succeed.
 pub async fn measure(mut command: Command) -> Usage {
     let started = Instant::now();
-    let child = command.spawn().unwrap();
-    let (id, mut peak) = (child.id().unwrap(), 0.0);
-    while let Some(so_far) = peak_memory(id) {
+    let mut child = command.spawn().unwrap();
+    let (id, stdout, stderr) = (child.id().unwrap(), child.stdout.take(), child.stderr.take());
+    // Not `wait_with_output`, as waiting for the process removes it from /proc.
+    let (usage, stdout, stderr) =
+        tokio::join!(usage_at_end(id, started), drain(stdout), drain(stderr));
+    succeeded(Output { status: child.wait().await.unwrap(), stdout, stderr });
+    usage
+}
+
+async fn usage_at_end(process_id: u32, started: Instant) -> Usage {
+    let mut peak = 0.0;
+    while let Some(so_far) = peak_memory(process_id) {
         peak = so_far;
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
-    // Read before the process is waited for, which removes it from /proc.
-    let usage = Usage { wall: started.elapsed(), cpu: cpu_time(id), peak_memory: peak };
-    crate::project::succeeded(child.wait_with_output().await.unwrap());
-    usage
+    Usage { wall: started.elapsed(), cpu: cpu_time(process_id), peak_memory: peak }
+}
+
+/// A process whose pipe is full would never end.
+async fn drain(pipe: Option<impl AsyncRead + Unpin>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    if let Some(mut pipe) = pipe {
+        pipe.read_to_end(&mut bytes).await.unwrap();
+    }
+    bytes
 }
 
 /// Invokes a function with each event in turn, from a cold start on.
