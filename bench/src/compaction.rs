@@ -47,8 +47,7 @@ pub async fn run() {
         };
         report::row(&format!("{name}: {}", describe(&live(&project).await)), rows, &usage);
         assert_eq!(contents(), expected);
-        project
-            .spark(&format!("CALL {{catalog}}.system.rollback_to_snapshot('{{name}}', {before}L)"));
+        project.roll_back_to(before);
         outcomes.push(usage.cpu);
     }
 

@@ -16,6 +16,7 @@ pub mod proxy;
 pub mod records;
 pub mod served;
 pub mod simulation;
+mod spark;
 
 use std::path::PathBuf;
 

@@ -208,20 +208,13 @@ impl Project {
         json!({"catalog": format!("{:?}", self.setup).to_lowercase(), "db": self.path("frazil-data/catalog.db"), "name": table})
     }
 
-    /// The table is `t` in the query. Spark also takes statements on `{table}` and `{catalog}`.
+    /// The table is `t` in the query.
     pub fn query(&self, engine: Engine, sql: &str) -> Value {
         engine.ask(&json!({"table": self.address(&self.table), "sql": sql})).into()
     }
 
     pub fn dead_letters(&self, engine: Engine, sql: &str) -> Value {
         engine.ask(&json!({"table": self.address(&format!("{}_dead_letters", self.table)), "sql": sql})).into()
-    }
-
-    pub fn spark(&self, statement: &str) -> Value {
-        self.query(
-            Engine::Spark,
-            &statement.replace("{name}", &self.table).replace("{namespace}", &self.name),
-        )
     }
 
     #[track_caller]

@@ -12,7 +12,7 @@ use frazil_tests::simulation::aging;
 use frazil_tests::{assert_mentions, data, records};
 use serde_json::json;
 
-use crate::compaction::{set_property, two_files};
+use crate::compaction::two_files;
 
 async fn maintain_after(
     project: &Project,
@@ -113,7 +113,7 @@ async fn the_tables_own_history_settings_are_honoured() {
         ("history.expire.max-snapshot-age-ms", "999000000"),
     ] {
         let project = two_files(Setup::Local, "").await;
-        set_property(&project, key, value);
+        project.set_property(key, value);
         project.compact().await;
         assert_eq!(maintain_after(&project, 100).await.unwrap().snapshots_expired, 0, "{key}");
         assert_eq!(data_files(&project).await, 3);
@@ -131,7 +131,7 @@ async fn deleted_rows_are_physically_gone_in_two_days_and_do_not_come_back() {
     let project = Project::local("").await;
     project.deliver_numbered(0..4).await;
     project.commit().await;
-    set_property(&project, "write.delete.mode", "merge-on-read");
+    project.set_property("write.delete.mode", "merge-on-read");
     project.spark("DELETE FROM {table} WHERE n = 2");
     for hours in (0..=36).step_by(6) {
         maintain_after(&project, hours).await.unwrap();
@@ -220,7 +220,7 @@ fn metadata_requests_and_rewriting_level_off() {
 async fn retention_works_on_a_table_that_keeps_no_bounds() {
     let project = Project::local("retain = '1y'\nretain_by = 'day'").await;
     project.deliver_values(0, [r#"{"day":"2001-01-01"}"#, r#"{"day":"2999-01-01"}"#]).await;
-    set_property(&project, "write.metadata.metrics.default", "counts");
+    project.set_property("write.metadata.metrics.default", "counts");
     project.commit().await;
     project.compact().await;
     project.assert_rows_once(1);

@@ -27,10 +27,6 @@ pub async fn two_files(setup: Setup, settings: &str) -> Project {
     project
 }
 
-pub fn set_property(project: &Project, key: &str, value: &str) {
-    project.spark(&format!("ALTER TABLE {{table}} SET TBLPROPERTIES ('{key}' = '{value}')"));
-}
-
 async fn file_counts(project: &Project) -> (usize, usize) {
     let table = project.pipeline.status().await.unwrap().main.unwrap();
     (table.data_files, table.delete_files)
@@ -46,7 +42,7 @@ const WAYS_TO_DELETE: [(Setup, &str, &str); 3] = [
 async fn a_row_deleted_while_compaction_runs_stays_deleted() {
     for (setup, settings, mode) in WAYS_TO_DELETE {
         let project = Arc::new(two_files(setup, settings).await);
-        set_property(&project, "write.delete.mode", mode);
+        project.set_property("write.delete.mode", mode);
         let other = project.clone();
         let delete = async move { _ = other.spark("DELETE FROM {table} WHERE n IN (3, 15)") };
         project
@@ -66,8 +62,8 @@ async fn a_row_deleted_while_compaction_runs_stays_deleted() {
 async fn position_deletes_and_deletion_vectors_are_folded_in() {
     for (version, granularity) in [(2, "file"), (2, "partition"), (3, "file")] {
         let project = two_files(Setup::Local, &format!("format_version = {version}")).await;
-        set_property(&project, "write.delete.mode", "merge-on-read");
-        set_property(&project, "write.delete.granularity", granularity);
+        project.set_property("write.delete.mode", "merge-on-read");
+        project.set_property("write.delete.granularity", granularity);
         project.spark("DELETE FROM {table} WHERE n % 2 = 0");
         project.spark("DELETE FROM {table} WHERE n % 3 = 0");
         assert!(file_counts(&project).await.1 > 0);
@@ -135,7 +131,7 @@ async fn equality_deletes_reach_only_older_rows_before_during_and_after_compacti
 #[tokio::test]
 async fn rows_keep_their_lineage_through_two_rewrites() {
     let project = two_files(Setup::Rest, "format_version = 3\nsort_by = 'n'").await;
-    set_property(&project, "write.update.mode", "merge-on-read");
+    project.set_property("write.update.mode", "merge-on-read");
     let lineage = || {
         project.spark(
             "SELECT _kafka_offset, _row_id, _last_updated_sequence_number FROM {table} ORDER BY 1",
@@ -209,7 +205,7 @@ async fn sorting_and_bloom_filters_let_lookups_skip_row_groups() {
         project.pipeline.ingest(&batch, Deadline::NONE).await.unwrap();
     }
     project.commit().await;
-    set_property(&project, "write.parquet.row-group-size-bytes", "3000000");
+    project.set_property("write.parquet.row-group-size-bytes", "3000000");
     assert!(project.compact().await.bytes_written > 16 << 20);
 
     let file = &project.spark("SELECT file_path, sort_order_id FROM {table}.files")[0];
@@ -247,7 +243,7 @@ async fn sorting_and_bloom_filters_let_lookups_skip_row_groups() {
 async fn the_tables_own_sort_order_and_codec_are_followed() {
     let project = two_files(Setup::Local, "").await;
     project.spark("ALTER TABLE {table} WRITE ORDERED BY n DESC");
-    set_property(&project, "write.parquet.compression-codec", "snappy");
+    project.set_property("write.parquet.compression-codec", "snappy");
     project.compact().await;
     assert_eq!(
         project.spark("SELECT n FROM {table} WHERE _pos < 2 ORDER BY _pos"),
@@ -327,17 +323,15 @@ async fn five_thousand_days_of_300_columns_land_in_bounded_memory() {
 async fn sparks_own_maintenance_harms_nothing() {
     for setup in SETUPS {
         let project = Arc::new(two_files(setup, "").await);
-        set_property(&project, "write.delete.mode", "merge-on-read");
+        project.set_property("write.delete.mode", "merge-on-read");
         project.spark("DELETE FROM {table} WHERE n = 0");
         project.deliver_numbered(20..30).await;
         let other = project.clone();
         let spark_maintains = async move {
             other.spark("CALL {catalog}.system.rewrite_position_delete_files('{name}', map('rewrite-all', 'true'))");
-            other.spark("CALL {catalog}.system.rewrite_data_files('{name}', options => map('rewrite-all', 'true'))");
+            other.rewrite_all_data_files();
             other.spark("CALL {catalog}.system.rewrite_manifests('{name}')");
-            other.spark(
-                "CALL {catalog}.system.expire_snapshots('{name}', TIMESTAMP '2200-01-01 00:00:00')",
-            );
+            other.expire_earlier_snapshots();
             other.spark(
                 "CALL {catalog}.system.remove_orphan_files('{name}', prefix_listing => PREFIX)"
                     .replace("PREFIX", &(setup != Setup::Local).to_string())
@@ -409,7 +403,7 @@ fn work_finished_before_the_deadline_is_kept() {
 #[tokio::test]
 async fn imported_files_are_left_alone_and_other_writers_page_formats_are_read() {
     let project = two_files(Setup::Local, "partition_by = []").await;
-    set_property(&project, "write.parquet.page-version", "v2");
+    project.set_property("write.parquet.page-version", "v2");
     project.spark("INSERT INTO {table} (n) SELECT nullif(id, 105) FROM range(100, 110, 1, 1)");
     assert_eq!(project.compact().await.files_written, 1);
     assert_eq!(

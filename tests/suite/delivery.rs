@@ -114,10 +114,8 @@ async fn offsets_outlive_another_engines_compaction_and_expiry() {
         let project = Project::new(setup, "").await;
         project.deliver_numbered(0..10).await;
         project.commit().await;
-        project.spark("CALL {catalog}.system.rewrite_data_files('{name}', options => map('rewrite-all', 'true'))");
-        project.spark(
-            "CALL {catalog}.system.expire_snapshots('{name}', TIMESTAMP '2200-01-01 00:00:00')",
-        );
+        project.rewrite_all_data_files();
+        project.expire_earlier_snapshots();
         assert_eq!(project.load().await.metadata.snapshots().len(), 1);
         project.wipe_ledger().await;
         assert_eq!(project.deliver_numbered(0..10).await.duplicates, 10);

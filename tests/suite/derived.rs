@@ -215,7 +215,7 @@ async fn a_rewind_of_the_main_table_doubles_no_derived_row() {
     project.deliver_numbered(2..5).await;
     project.commit().await;
     project.compact().await;
-    crate::rollbacks::roll_back_to(&project, good);
+    project.roll_back_to(good);
     project.frazil_fails(&["commit"]).await;
     project.frazil(&["reset", "--rewind"]).await;
     project.deliver_numbered(0..5).await;

@@ -71,7 +71,7 @@ async fn a_table_in_format_1_is_refused_until_it_is_upgraded() {
         project.try_deliver(&records::numbered(&project.name, 0..1)).await.unwrap_err(),
         &["format 1", "`format-version`"],
     );
-    project.spark("ALTER TABLE {table} SET TBLPROPERTIES ('format-version' = '2')");
+    project.set_property("format-version", "2");
     project.deliver_numbered(0..1).await;
     project.commit().await;
     assert_eq!(project.compact().await.files_replaced, 2);

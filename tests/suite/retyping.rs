@@ -135,8 +135,7 @@ async fn a_retype_catches_up_with_commits_columns_and_deletes_that_land_meanwhil
     let meanwhile = async move {
         other.deliver_values(3, [r#"{"n":"3","extra":true}"#]).await;
         other.commit().await;
-        other
-            .spark("ALTER TABLE {table} SET TBLPROPERTIES ('write.delete.mode' = 'merge-on-read')");
+        other.set_property("write.delete.mode", "merge-on-read");
         other.spark("DELETE FROM {table} WHERE n = '9'");
     };
     let pipeline = project.second_pipeline(|lake| on_first_snapshot(lake, When::Before, meanwhile));

@@ -8,12 +8,6 @@ use serde_json::json;
 
 use crate::stops::{assert_stopped, with_rows};
 
-pub fn roll_back_to(project: &Project, snapshot_id: i64) {
-    project.spark(&format!(
-        "CALL {{catalog}}.system.rollback_to_snapshot('{{name}}', {snapshot_id}L)"
-    ));
-}
-
 #[tokio::test]
 async fn a_rollback_stops_the_pipeline_and_a_rewind_takes_the_lost_rows_again() {
     for setup in SETUPS {
@@ -24,7 +18,7 @@ async fn a_rollback_stops_the_pipeline_and_a_rewind_takes_the_lost_rows_again() 
         let good = project.load().await.metadata.current_snapshot_id().unwrap();
         topic.produce([r#"{"n":10}"#, "garbage", r#"{"n":12}"#]);
         project.frazil(&["run", "--until-end"]).await;
-        roll_back_to(&project, good);
+        project.roll_back_to(good);
         project.spark("DELETE FROM {table} WHERE n = 9");
 
         assert_mentions(
@@ -52,13 +46,13 @@ async fn a_rollback_can_be_undone_or_accepted() {
     project.commit().await;
     let second = project.load().await.metadata.current_snapshot_id().unwrap();
 
-    roll_back_to(&project, first);
+    project.roll_back_to(first);
     project.frazil_fails(&["commit"]).await;
-    project.spark(&format!("CALL {{catalog}}.system.set_current_snapshot('{{name}}', {second}L)"));
+    project.set_current_snapshot(second);
     project.commit().await;
     project.deliver_numbered(20..30).await;
 
-    roll_back_to(&project, first);
+    project.roll_back_to(first);
     project.spark("INSERT INTO {table} (n, _kafka_offset) VALUES (-1, -1)");
     project.frazil_fails(&["commit"]).await;
     project.frazil(&["reset", "--accept-loss"]).await;
@@ -81,13 +75,10 @@ async fn two_commits() -> (Project, [i64; 2]) {
 #[tokio::test]
 async fn a_rollback_stop_outlives_the_expiry_of_its_traces() {
     let (project, [first, _]) = two_commits().await;
-    roll_back_to(&project, first);
+    project.roll_back_to(first);
     project.frazil_fails(&["commit"]).await;
-    project.spark(
-        "CALL {catalog}.system.rewrite_data_files('{name}', options => map('rewrite-all', 'true'))",
-    );
-    project
-        .spark("CALL {catalog}.system.expire_snapshots('{name}', TIMESTAMP '2200-01-01 00:00:00')");
+    project.rewrite_all_data_files();
+    project.expire_earlier_snapshots();
     assert_mentions(project.frazil_fails(&["commit"]).await, &["rolled back"]);
     assert_mentions(project.frazil(&["reset", "--rewind"]).await, &["no longer taken: 5-9"]);
 }
@@ -96,9 +87,7 @@ async fn a_rollback_stop_outlives_the_expiry_of_its_traces() {
 async fn undoing_a_rollback_after_a_rewind_doubles_nothing() {
     let (project, snapshots) = two_commits().await;
     for snapshot in snapshots {
-        project.spark(&format!(
-            "CALL {{catalog}}.system.set_current_snapshot('{{name}}', {snapshot}L)"
-        ));
+        project.set_current_snapshot(snapshot);
         project.frazil(&["reset", "--rewind"]).await;
     }
     assert_eq!(project.deliver_numbered(0..12).await.rows, 2);
@@ -108,7 +97,7 @@ async fn undoing_a_rollback_after_a_rewind_doubles_nothing() {
 async fn a_ledger_restored_to_before_a_rewind_loses_nothing() {
     let (project, [first, _]) = two_commits().await;
     project.change_local_ledger("CREATE TABLE backup AS SELECT * FROM ledger");
-    roll_back_to(&project, first);
+    project.roll_back_to(first);
     project.frazil(&["reset", "--rewind"]).await;
     project.change_local_ledger("DELETE FROM ledger; INSERT INTO ledger SELECT * FROM backup");
 
@@ -123,7 +112,7 @@ async fn a_ledger_restored_to_before_a_rewind_loses_nothing() {
 async fn a_rewind_past_a_retype_leaves_the_column_filled() {
     let (project, [first, _]) = two_commits().await;
     project.frazil(&["retype", &project.table, "n", "string"]).await;
-    roll_back_to(&project, first);
+    project.roll_back_to(first);
     project.frazil(&["reset", "--rewind"]).await;
     assert_eq!(
         project.query(Engine::DuckDb, "SELECT list(n ORDER BY n) AS l FROM t"),

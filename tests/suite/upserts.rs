@@ -293,13 +293,10 @@ async fn a_change_through_a_hole_is_a_dead_letter_and_a_backfill_mends_the_table
 async fn a_row_that_spark_deletes_or_rewrites_is_still_found() {
     let mut feed = Feed::new(Project::new(Setup::Rest, "mode = 'upsert'").await);
     feed.land((0..4).map(|id| version(id, 0))).await;
-    feed.project
-        .spark("ALTER TABLE {table} SET TBLPROPERTIES ('write.delete.mode' = 'merge-on-read')");
+    feed.project.set_property("write.delete.mode", "merge-on-read");
     feed.project.spark("DELETE FROM {table} WHERE id = 0");
     feed.land([version(1, 1)]).await;
-    feed.project.spark(
-        "CALL {catalog}.system.rewrite_data_files('{name}', options => map('rewrite-all', 'true'))",
-    );
+    feed.project.rewrite_all_data_files();
     feed.land([version(2, 2)]).await;
     assert_eq!(feed.rows(Engine::Spark, "id, v"), json!([[1, 1], [2, 2], [3, 0]]));
 }

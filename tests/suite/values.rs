@@ -363,9 +363,7 @@ async fn long_strings_in_several_row_groups_are_found_by_a_filter() {
     };
     project.deliver_values(0, [r#"{"s":"m"}"#]).await;
     project.commit().await;
-    project.spark(
-        "ALTER TABLE {table} SET TBLPROPERTIES ('write.parquet.row-group-size-bytes' = '100')",
-    );
+    project.set_property("write.parquet.row-group-size-bytes", "100");
     for batch in 0..3 {
         project
             .deliver_values(
