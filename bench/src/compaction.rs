@@ -30,8 +30,8 @@ pub async fn run() {
         project.pipeline.ingest(&batch, Deadline::NONE).await.unwrap();
     }
     project.commit().await;
-    let (small_files, rows) = (live(&project).await, FILES * TRIPS_PER_FILE);
-    let before = project.load().await.metadata.current_snapshot_id().unwrap();
+    let (small_files, rows) = (project.live_files().await, FILES * TRIPS_PER_FILE);
+    let before = project.snapshot_id().await;
     let contents = || {
         project.query(Engine::DuckDb, "SELECT count(*) AS n, sum(total_amount::DECIMAL(12,2)) AS total, sum(_kafka_offset) AS offsets FROM t")
     };
@@ -45,7 +45,7 @@ pub async fn run() {
         } else {
             measure(project.command(&["compact"])).await
         };
-        report::row(&format!("{name}: {}", describe(&live(&project).await)), rows, &usage);
+        report::row(&format!("{name}: {}", describe(&project.live_files().await)), rows, &usage);
         assert_eq!(contents(), expected);
         project.roll_back_to(before);
         outcomes.push(usage.cpu);
@@ -53,9 +53,9 @@ pub async fn run() {
 
     let copies = multiply(&project, &small_files).await;
     let (input, usage) =
-        (describe(&live(&project).await), measure(project.command(&["compact"])).await);
+        (describe(&project.live_files().await), measure(project.command(&["compact"])).await);
     report::row(
-        &format!("`frazil compact` of {input}, into {}", describe(&live(&project).await)),
+        &format!("`frazil compact` of {input}, into {}", describe(&project.live_files().await)),
         rows * copies,
         &usage,
     );
@@ -63,10 +63,6 @@ pub async fn run() {
         "\nWarm Spark's CPU time over Frazil's: {:.1}x",
         outcomes[1].as_secs_f64() / outcomes[2].as_secs_f64()
     );
-}
-
-async fn live(project: &Project) -> Vec<Entry> {
-    Manifests::new(project.pipeline.lake.storage.clone()).live(&project.load().await).await.unwrap()
 }
 
 fn describe(files: &[Entry]) -> String {

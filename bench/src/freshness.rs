@@ -69,13 +69,7 @@ pub async fn run() {
         let mut delays = Vec::new();
         while delays.len() < TICKS {
             sleep(Duration::from_millis(50)).await;
-            let rows = project
-                .pipeline
-                .load_table()
-                .await
-                .unwrap()
-                .and_then(|table| table.total("total-records"))
-                .unwrap_or(0);
+            let rows = project.committed_rows().await;
             delays.extend(
                 produced_at.lock().unwrap()[delays.len()..rows as usize / RECORDS_A_TICK]
                     .iter()

@@ -13,6 +13,7 @@ use frazil_pipeline::commit::CommitReport;
 use frazil_pipeline::ingest::Ingested;
 use frazil_pipeline::maintenance::MaintenanceReport;
 use frazil_pipeline::{Deadline, Deployment, Pipeline, connect_aws, event};
+use frazil_table::manifest::{Entry, Manifests};
 use frazil_table::{Lake, Table};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -103,6 +104,13 @@ impl Project {
         self.write("frazil.toml", config_text(services, &self.name, &self.name, settings));
     }
 
+    /// Replaces text in the file, also for the programs only.
+    pub fn edit_config(&self, old: &str, new: &str) {
+        let text = std::fs::read_to_string(self.path("frazil.toml")).unwrap();
+        assert!(text.contains(old), "expected {old:?} in: {text}");
+        self.write("frazil.toml", text.replace(old, new));
+    }
+
     /// Through a Lambda event, as the function gets it.
     pub async fn try_deliver(&self, batch: &Batch) -> frazil_pipeline::Result<Ingested> {
         let batches = event::parse(&event::encode(batch))?;
@@ -135,6 +143,21 @@ impl Project {
 
     pub async fn load(&self) -> Table {
         self.pipeline.load_table().await.unwrap().expect("the table exists")
+    }
+
+    pub async fn snapshot_id(&self) -> i64 {
+        self.load().await.metadata.current_snapshot_id().expect("the table has a snapshot")
+    }
+
+    pub async fn live_files(&self) -> Vec<Entry> {
+        let table = self.load().await;
+        Manifests::new(self.pipeline.lake.storage.clone()).live(&table).await.unwrap()
+    }
+
+    /// Deleted rows count until compaction drops them. Zero while there is no table.
+    pub async fn committed_rows(&self) -> u64 {
+        let table = self.pipeline.load_table().await.unwrap();
+        table.and_then(|table| table.total("total-records")).unwrap_or(0)
     }
 
     /// The type of a column, as `frazil.toml` spells it.
@@ -210,11 +233,11 @@ impl Project {
 
     /// The table is `t` in the query.
     pub fn query(&self, engine: Engine, sql: &str) -> Value {
-        engine.ask(&json!({"table": self.address(&self.table), "sql": sql})).into()
+        self.query_table(engine, "t", sql)
     }
 
     pub fn dead_letters(&self, engine: Engine, sql: &str) -> Value {
-        engine.ask(&json!({"table": self.address(&format!("{}_dead_letters", self.table)), "sql": sql})).into()
+        self.query_table(engine, "t_dead_letters", sql)
     }
 
     #[track_caller]

@@ -23,14 +23,7 @@ async fn a_table_of_the_kafka_connect_sink_is_adopted_halfway() {
         .kill_on_drop(true)
         .spawn()
         .unwrap();
-    let has_rows = async || {
-        project
-            .pipeline
-            .load_table()
-            .await
-            .unwrap()
-            .is_some_and(|table| table.total("total-records") >= Some(3000))
-    };
+    let has_rows = async || project.committed_rows().await >= 3000;
     eventually("the sink has committed", has_rows).await;
     // Killed with records in hand that it has read and not committed.
     topic.produce_numbered(3000..4500);

@@ -161,8 +161,7 @@ async fn a_commit_that_is_redirected_fails_and_keeps_its_results() {
         moved.body(Bytes::new()).ok()
     })
     .await;
-    let config = std::fs::read_to_string(project.path("frazil.toml")).unwrap();
-    project.write("frazil.toml", config.replace(&service("FRAZIL_TEST_REST"), &mover.url()));
+    project.edit_config(&service("FRAZIL_TEST_REST"), &mover.url());
     assert_mentions(project.frazil_fails(&["commit"]).await, &["HTTP 301"]);
     project.commit().await;
     project.assert_rows_once(3);

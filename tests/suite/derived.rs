@@ -211,7 +211,7 @@ async fn a_rewind_of_the_main_table_doubles_no_derived_row() {
     let project = Project::local(&deriving("SELECT n, 10 / (n - 3) AS x FROM source")).await;
     project.deliver_numbered(0..2).await;
     project.commit().await;
-    let good = project.load().await.metadata.current_snapshot_id().unwrap();
+    let good = project.snapshot_id().await;
     project.deliver_numbered(2..5).await;
     project.commit().await;
     project.compact().await;

@@ -58,14 +58,7 @@ async fn a_job_without_a_bound_goes_on_with_the_settings_of_its_tables_pipeline(
     let _run = project.command(&["run", "job.json"]).spawn().unwrap();
     for rows in 1..=2 {
         topic.produce_numbered(0..1);
-        let has_them = async || {
-            project
-                .pipeline
-                .load_table()
-                .await
-                .unwrap()
-                .is_some_and(|table| table.total("total-records") == Some(rows))
-        };
+        let has_them = async || project.committed_rows().await == rows;
         eventually("the job commits", has_them).await;
     }
     assert_eq!(project.column_type("n").await.unwrap(), "int");

@@ -133,10 +133,7 @@ async fn bucket_hashes_are_the_specifications() {
             i32::MAX
         );
         let project = landed(&settings, &[&[&format!(r#"{{"v":{value}}}"#)]]).await;
-        let live = frazil_table::manifest::Manifests::new(project.pipeline.lake.storage.clone())
-            .live(&project.load().await)
-            .await
-            .unwrap();
+        let live = project.live_files().await;
         let expected = case[2].parse::<i32>().unwrap() & i32::MAX;
         assert_eq!(
             live[0].file.partition,

@@ -15,7 +15,7 @@ async fn a_rollback_stops_the_pipeline_and_a_rewind_takes_the_lost_rows_again() 
         let topic = Topic::create(&project.name, 1).await;
         topic.produce_numbered(0..10);
         project.frazil(&["run", "--until-end"]).await;
-        let good = project.load().await.metadata.current_snapshot_id().unwrap();
+        let good = project.snapshot_id().await;
         topic.produce([r#"{"n":10}"#, "garbage", r#"{"n":12}"#]);
         project.frazil(&["run", "--until-end"]).await;
         project.roll_back_to(good);
@@ -41,10 +41,10 @@ async fn a_rollback_stops_the_pipeline_and_a_rewind_takes_the_lost_rows_again() 
 #[tokio::test]
 async fn a_rollback_can_be_undone_or_accepted() {
     let project = with_rows(Setup::Local, 0..10).await;
-    let first = project.load().await.metadata.current_snapshot_id().unwrap();
+    let first = project.snapshot_id().await;
     project.deliver_numbered(10..20).await;
     project.commit().await;
-    let second = project.load().await.metadata.current_snapshot_id().unwrap();
+    let second = project.snapshot_id().await;
 
     project.roll_back_to(first);
     project.frazil_fails(&["commit"]).await;
@@ -65,10 +65,10 @@ async fn a_rollback_can_be_undone_or_accepted() {
 /// Offsets 0-4 and 5-9 in two commits, with the id of each snapshot.
 async fn two_commits() -> (Project, [i64; 2]) {
     let project = with_rows(Setup::Local, 0..5).await;
-    let first = project.load().await.metadata.current_snapshot_id().unwrap();
+    let first = project.snapshot_id().await;
     project.deliver_numbered(5..10).await;
     project.commit().await;
-    let second = project.load().await.metadata.current_snapshot_id().unwrap();
+    let second = project.snapshot_id().await;
     (project, [first, second])
 }
 

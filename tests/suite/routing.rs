@@ -15,10 +15,8 @@ async fn routing(setup: Setup, route: &str) -> Project {
 }
 
 fn offsets(project: &Project, engine: Engine, table: &str) -> Value {
-    let table = project.address(&format!("{}.{table}", project.name));
-    let rows =
-        engine.ask(&json!({"table": table, "sql": "SELECT _kafka_offset AS o FROM t ORDER BY 1"}));
-    rows.iter().map(|row| row["o"].clone()).collect()
+    let rows = project.query_table(engine, table, "SELECT _kafka_offset AS o FROM t ORDER BY 1");
+    rows.as_array().unwrap().iter().map(|row| row["o"].clone()).collect()
 }
 
 fn of_kind(kind: Value) -> String {
@@ -69,8 +67,8 @@ async fn a_header_routes_and_each_table_has_its_own_columns() {
     records::add(&mut batch, 0, 2, r#"{"v":0.5}"#);
     project.deliver(&batch).await;
     project.commit().await;
-    let read = |table| {
-        Engine::PyIceberg.ask(&json!({"table": project.address(&format!("{}.{table}", project.name)), "sql": "SELECT v FROM t ORDER BY _kafka_offset"}))
+    let read = |table: &str| {
+        project.query_table(Engine::PyIceberg, table, "SELECT v FROM t ORDER BY _kafka_offset")
     };
     assert_eq!(
         json!([read("e_a"), read("e_b")]),
@@ -120,13 +118,9 @@ async fn several_topics_feed_one_table_each_with_its_own_offsets() {
     Topic::create(&project.name, 1).await.produce([r#"{"n":1}"#, "garbage"]);
     project.frazil(&["run", "--until-end"]).await;
 
-    let text = std::fs::read_to_string(project.path("frazil.toml")).unwrap();
-    project.write(
-        "frazil.toml",
-        text.replace(
-            &format!("topic = '{}'", project.name),
-            &format!("topic = ['{}', '{}']", project.name, second.name),
-        ),
+    project.edit_config(
+        &format!("topic = '{}'", project.name),
+        &format!("topic = ['{}', '{}']", project.name, second.name),
     );
     second.produce([r#"{"n":2}"#, "garbage", r#"{"n":3}"#]);
     project.frazil(&["run", "--until-end"]).await;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use frazil_pipeline::Deadline;
-use frazil_table::manifest::{Content, Manifests};
+use frazil_table::manifest::Content;
 use frazil_tests::assert_mentions;
 use frazil_tests::changes::{Change, Feed, bytes, keyed, put, tombstone};
 use frazil_tests::engines::{ENGINES, Engine};
@@ -23,9 +23,7 @@ fn version(id: i64, v: i64) -> Change {
 }
 
 async fn file_count(project: &Project, content: Content) -> usize {
-    let live =
-        Manifests::new(project.pipeline.lake.storage.clone()).live(&project.load().await).await;
-    live.unwrap().iter().filter(|entry| entry.file.content == content).count()
+    project.live_files().await.iter().filter(|entry| entry.file.content == content).count()
 }
 
 #[tokio::test]
@@ -113,9 +111,8 @@ async fn offsets_still_decide_within_a_partition_once_a_second_topic_is_added() 
     let mut feed = feed("").await;
     feed.land([version(1, 1).at(0, 20)]).await;
     let (name, event) = (feed.project.name.clone(), feed.batch([version(1, 2).at(0, 10)]));
-    let config = std::fs::read_to_string(feed.project.path("frazil.toml")).unwrap();
     let topics = format!("topic = ['{name}', 'second']");
-    feed.project.write("frazil.toml", config.replace(&format!("topic = '{name}'"), &topics));
+    feed.project.edit_config(&format!("topic = '{name}'"), &topics);
     feed.project.write("event.json", frazil_pipeline::event::encode(&event));
     feed.project.frazil(&["ingest", "event.json"]).await;
     feed.project.frazil(&["commit"]).await;
