@@ -1,6 +1,5 @@
 //! Each function as a whole process, its clients included.
 
-use frazil_pipeline::event;
 use frazil_tests::process::measure_function;
 use frazil_tests::project::{Project, Setup};
 use frazil_tests::{data, records};
@@ -12,10 +11,10 @@ pub async fn run() {
     report::header();
     all_three("full batches", |topic| records::full_events(topic, &trips).take(200).collect())
         .await;
-    let ten = |topic: &str, number: usize| {
-        (event::encode(&records::dealt(topic, &trips, 1, number * 10..number * 10 + 10)), 10)
-    };
-    all_three("batches of 10", |topic| (0..1000).map(|number| ten(topic, number)).collect()).await;
+    all_three("batches of 10", |topic| {
+        records::sized_events(topic, &trips, 1, 10).take(1000).collect()
+    })
+    .await;
 }
 
 /// Runs them on these events, each of which comes with its number of records.

@@ -1,6 +1,6 @@
 //! How time and memory grow with Kafka partitions, columns and backlog.
 
-use frazil_pipeline::{Deadline, event};
+use frazil_pipeline::Deadline;
 use frazil_tests::process::measure_function;
 use frazil_tests::project::{Project, Setup};
 use frazil_tests::{data, records};
@@ -11,21 +11,10 @@ use crate::report;
 pub async fn run() {
     let trips = data::trips().lines;
     report::header();
-    for partitions in [50, 500] {
-        let size = partitions * 16;
-        let batch = |topic: &str, number| {
-            (
-                event::encode(&records::dealt(
-                    topic,
-                    &trips,
-                    partitions as i32,
-                    number * size..(number + 1) * size,
-                )),
-                size,
-            )
-        };
+    for partitions in [50_i32, 500] {
+        let size = partitions as usize * 16;
         all_three(&format!("20 batches from {partitions} partitions"), |topic| {
-            (0..20).map(|number| batch(topic, number)).collect()
+            records::sized_events(topic, &trips, partitions, size).take(20).collect()
         })
         .await;
     }
@@ -41,14 +30,8 @@ pub async fn run() {
             )
         };
         let lines: Vec<_> = (0..6000).map(|_| line()).collect();
-        let batch = |topic: &str, number: usize| {
-            (
-                event::encode(&records::dealt(topic, &lines, 1, number * 300..number * 300 + 300)),
-                300,
-            )
-        };
         all_three(&format!("100 batches of {columns} columns"), |topic| {
-            (0..100).map(|number| batch(topic, number)).collect()
+            records::sized_events(topic, &lines, 1, 300).take(100).collect()
         })
         .await;
     }

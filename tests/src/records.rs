@@ -35,6 +35,14 @@ pub fn numbered(topic: &str, offsets: impl IntoIterator<Item = i64>) -> Batch {
     batch
 }
 
+/// With the timestamp that each record's offset gives.
+pub fn restamped(mut batch: Batch, timestamp: impl Fn(i64) -> i64) -> Batch {
+    for record in batch.partitions.values_mut().flat_map(|of| &mut of.records) {
+        record.timestamp = Some(timestamp(record.offset));
+    }
+    batch
+}
+
 /// Lines dealt out over partitions as a producer would: line `i` goes to partition `i % partitions`.
 /// They repeat if there are too few.
 pub fn dealt(topic: &str, lines: &[String], partitions: i32, numbers: Range<usize>) -> Batch {
@@ -48,6 +56,18 @@ pub fn dealt(topic: &str, lines: &[String], partitions: i32, numbers: Range<usiz
         );
     }
     batch
+}
+
+/// Consecutive events of `size` records, each with that count.
+pub fn sized_events<'a>(
+    topic: &'a str,
+    lines: &'a [String],
+    partitions: i32,
+    size: usize,
+) -> impl Iterator<Item = (Vec<u8>, usize)> + 'a {
+    (0..).step_by(size).map(move |first: usize| {
+        (event::encode(&dealt(topic, lines, partitions, first..first + size)), size)
+    })
 }
 
 /// Consecutive events over six partitions, each as large as Lambda allows, with its record count.

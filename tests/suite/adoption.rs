@@ -59,13 +59,8 @@ async fn deliver_old(
     first_offset: i64,
     values: &[&str],
 ) -> frazil_pipeline::ingest::Ingested {
-    let mut batch = records::values(&project.name, first_offset, values);
-    batch
-        .partitions
-        .values_mut()
-        .flat_map(|of| &mut of.records)
-        .for_each(|record| record.timestamp = Some(record.offset));
-    project.deliver(&batch).await
+    let batch = records::values(&project.name, first_offset, values);
+    project.deliver(&records::restamped(batch, |offset| offset)).await
 }
 
 #[tokio::test]

@@ -268,13 +268,8 @@ fn over_days(
     days: i64,
     value: impl Fn(i64) -> String,
 ) -> frazil_pipeline::batch::Batch {
-    let mut batch = records::values(&project.name, first_offset, (0..days).map(value));
-    batch
-        .partitions
-        .values_mut()
-        .flat_map(|of| &mut of.records)
-        .for_each(|record| record.timestamp = Some((record.offset - first_offset) * 86_400_000));
-    batch
+    let batch = records::values(&project.name, first_offset, (0..days).map(value));
+    records::restamped(batch, |offset| (offset - first_offset) * 86_400_000)
 }
 
 #[tokio::test]

@@ -11,13 +11,8 @@ use frazil_tests::{assert_mentions, records};
 
 /// Offsets 0-4 with timestamps this much later than those of `records::numbered`.
 pub fn shifted(project: &Project, milliseconds: i64) -> Batch {
-    let mut batch = records::numbered(&project.name, 0..5);
-    batch
-        .partitions
-        .values_mut()
-        .flat_map(|of| &mut of.records)
-        .for_each(|record| record.timestamp = Some(record.timestamp.unwrap() + milliseconds));
-    batch
+    let batch = records::numbered(&project.name, 0..5);
+    records::restamped(batch, |offset| records::EPOCH_MS + offset + milliseconds)
 }
 
 pub async fn with_rows(setup: Setup, offsets: std::ops::Range<i64>) -> Project {

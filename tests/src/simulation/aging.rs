@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use frazil_pipeline::batch::Batch;
 use frazil_pipeline::{Deadline, Pipeline};
 use frazil_table::Host;
 use frazil_table::manifest::Manifests;
@@ -64,17 +65,8 @@ pub fn live(commits: usize, rows: usize, lines: &[String], settings: &str) -> Li
 }
 
 impl Life {
-    async fn take_batch(
-        &mut self,
-        world: &World,
-        pipeline: &Pipeline,
-        mut batch: frazil_pipeline::batch::Batch,
-    ) {
-        batch
-            .partitions
-            .values_mut()
-            .flat_map(|of| &mut of.records)
-            .for_each(|record| record.timestamp = Some(world.now()));
+    async fn take_batch(&mut self, world: &World, pipeline: &Pipeline, batch: Batch) {
+        let batch = records::restamped(batch, |_| world.now());
         let before = world.state().data_bytes_written;
         pipeline.ingest(&batch, Deadline::NONE).await.unwrap();
         self.bytes_ingested += world.state().data_bytes_written - before;
