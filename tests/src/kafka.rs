@@ -23,7 +23,7 @@ pub struct Topic {
     pub partitions: i32,
 }
 
-pub fn admin() -> AdminClient<DefaultClientContext> {
+fn admin() -> AdminClient<DefaultClientContext> {
     client_config().create().unwrap()
 }
 
@@ -72,6 +72,14 @@ impl Topic {
             send(producer, BaseRecord::to(&self.name).partition(partition).payload(value.as_ref()));
         }
         producer.flush(TIMEOUT).unwrap();
+    }
+
+    /// Ready for its first transaction.
+    pub fn transactional_producer(&self) -> BaseProducer {
+        let producer: BaseProducer =
+            client_config().set("transactional.id", &self.name).create().unwrap();
+        producer.init_transactions(TIMEOUT).unwrap();
+        producer
     }
 
     /// `{"n":<number>}` for each number.

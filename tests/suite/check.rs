@@ -5,7 +5,7 @@ use frazil_tests::kafka::{self, TIMEOUT, Topic};
 use frazil_tests::project::{Project, Setup, failed, succeeded};
 use frazil_tests::{assert_mentions, service};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::producer::{BaseProducer, Producer};
+use rdkafka::producer::Producer;
 use rdkafka::{Offset, TopicPartitionList};
 use serde_json::{Value, json};
 use tokio::process::Command;
@@ -194,9 +194,7 @@ async fn check_live_passes_a_sound_setup_and_fails_each_unsafe_mapping() {
 async fn check_live_names_transactions_and_a_group_that_is_ahead_of_an_empty_table() {
     let mut project = Project::new(Setup::Glue, "").await;
     let topic = Topic::create(&project.name, 1).await;
-    let producer: BaseProducer =
-        kafka::client_config().set("transactional.id", &project.name).create().unwrap();
-    producer.init_transactions(TIMEOUT).unwrap();
+    let producer = topic.transactional_producer();
     producer.begin_transaction().unwrap();
     topic.produce_with(&producer, ["{}", "{}"]);
     let mappings = json!([safe_mapping(&project)]);

@@ -3,10 +3,10 @@
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::event;
 use frazil_tests::engines::Engine;
-use frazil_tests::kafka::{self, TIMEOUT, Topic};
+use frazil_tests::kafka::{TIMEOUT, Topic};
 use frazil_tests::project::{Project, Setup};
 use frazil_tests::{assert_mentions, eventually, records, service};
-use rdkafka::producer::{BaseProducer, Producer};
+use rdkafka::producer::Producer;
 use serde_json::{Value, json};
 
 use crate::kafka_run::{QUICK, interrupt, wait_for_rows};
@@ -142,9 +142,7 @@ async fn an_offset_inside_a_span_is_replayed_only_if_named_and_absent_and_only_o
 async fn audit_names_doubled_missing_and_aborted_records_but_not_markers() {
     let project = Project::local("").await;
     let topic = Topic::create(&project.name, 1).await;
-    let producer: BaseProducer =
-        kafka::client_config().set("transactional.id", &project.name).create().unwrap();
-    producer.init_transactions(TIMEOUT).unwrap();
+    let producer = topic.transactional_producer();
     // Offsets 0-9, 11-20 (aborted) and 22-31, each followed by a marker.
     for commits in [true, false, true] {
         producer.begin_transaction().unwrap();

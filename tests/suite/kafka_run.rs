@@ -76,9 +76,7 @@ async fn batches_are_cut_by_size_and_ctrl_c_commits_them() {
 async fn aborted_and_open_transactions_are_left_out_and_leave_no_hole() {
     let project = Project::local("batch_size = '1KiB'").await;
     let topic = Topic::create(&project.name, 1).await;
-    let producer: BaseProducer =
-        kafka::client_config().set("transactional.id", &project.name).create().unwrap();
-    producer.init_transactions(TIMEOUT).unwrap();
+    let producer = topic.transactional_producer();
     for number in 0..9 {
         producer.begin_transaction().unwrap();
         topic.produce_with(&producer, vec![format!(r#"{{"n":{number}}}"#); 15]);
