@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use frazil_config::{Config, Format, Pipeline};
+use frazil_config::{Format, Pipeline};
 use frazil_decode::{SchemaId, WriterSchema};
 use frazil_pipeline::event;
 use frazil_pipeline::ingest::{DEAD_LETTER_FORMAT, Input, RowWriter, dead_letters};
 use frazil_pipeline::registry::Schemas;
+use frazil_tests::project::pipeline_config;
 use frazil_tests::{data, records};
 use serde_json::{Value, json};
 
@@ -97,11 +98,7 @@ pub fn run() {
             vec![("", protobuf.clone()), (", each cut short", cut(&protobuf))],
         ),
     ] {
-        let mut config =
-            Config::parse("[[pipeline]]\ntopic = 't'\ntable = 'n.t'", "frazil.toml".as_ref())
-                .unwrap()
-                .pipelines
-                .remove(0);
+        let mut config = pipeline_config("");
         config.encoding.value.format = format;
         let schemas = Schemas::from_iter(schema.map(|schema| (ID, Arc::new(Ok((format, schema))))));
         let writer = RowWriter::for_new_table(&Input::whole(

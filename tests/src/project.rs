@@ -272,6 +272,12 @@ pub fn succeeded(output: Output) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
+/// From the topic `t` to the table `n.t`, for work that needs no project.
+pub fn pipeline_config(settings: &str) -> frazil_config::Pipeline {
+    let text = config_text("", "n", "t", settings);
+    Config::parse(&text, Path::new("frazil.toml")).unwrap().pipelines.remove(0)
+}
+
 fn config_text(services: &str, name: &str, topic: &str, settings: &str) -> String {
     let settings = settings.replace("{ns}", name);
     format!("{services}\n[[pipeline]]\ntopic = '{topic}'\ntable = '{name}.t'\n{settings}\n")

@@ -1,28 +1,21 @@
 //! The decoder accepts what serde_json accepts, and reads the same values.
 
-use std::path::Path;
-
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, RecordBatch};
-use frazil_config::Config;
 use frazil_pipeline::ingest::{Input, RowWriter};
 use frazil_tests::json::Json;
+use frazil_tests::project::pipeline_config;
 use frazil_tests::{data, records, scale};
 use serde_json::Value;
 
 /// The rows that the records give in a table made for `sample`, and the offsets of those rejected.
 fn decode(settings: &str, sample: &[Vec<u8>], records: &[Vec<u8>]) -> (RecordBatch, Vec<i64>) {
-    let config = Config::parse(
-        &format!("[[pipeline]]\ntopic = 't'\ntable = 'n.t'\n{settings}"),
-        Path::new("frazil.toml"),
-    )
-    .unwrap();
+    let config = pipeline_config(settings);
     let (sample, batch, none) =
         (records::values("t", 0, sample), records::values("t", 0, records), Default::default());
-    let writer =
-        RowWriter::for_new_table(&Input::whole(&config.pipelines[0], &sample, &none)).unwrap();
-    let rows = writer.decode(&Input::whole(&config.pipelines[0], &batch, &none), 1).unwrap();
+    let writer = RowWriter::for_new_table(&Input::whole(&config, &sample, &none)).unwrap();
+    let rows = writer.decode(&Input::whole(&config, &batch, &none), 1).unwrap();
     (rows.rows, rows.rejected.iter().map(|((_, record), _)| record.offset).collect())
 }
 

@@ -10,6 +10,7 @@ use fastrand::Rng;
 use frazil_pipeline::ingest::{Input, RowWriter};
 use frazil_table::parquet::{FileEncoder, FileFormat, conform};
 use frazil_tests::json::Json;
+use frazil_tests::project::pipeline_config;
 use frazil_tests::{records, scale};
 use iceberg::spec::{NestedField, PrimitiveType, Schema};
 use parquet::arrow::ArrowWriter;
@@ -67,7 +68,7 @@ fn read(file: Bytes, format: &FileFormat) -> RecordBatch {
 
 #[test]
 fn arbitrary_nested_rows_read_back_equal() {
-    let config = frazil_config::Config::parse("[[pipeline]]\ntopic = 't'\ntable = 'n.t'\ncolumns = { c = 'map<string, list<list<long>>>' }", "f".as_ref()).unwrap();
+    let config = pipeline_config("columns = { c = 'map<string, list<list<long>>>' }");
     for seed in 0..scale("FRAZIL_TEST_PARQUET_SEEDS", 30) {
         let mut rng = Rng::with_seed(seed);
         let batch = records::values(
@@ -76,7 +77,7 @@ fn arbitrary_nested_rows_read_back_equal() {
             (0..rng.usize(1..400)).map(|_| Json::random_object(&mut rng, 0).spell(&mut rng)),
         );
         let none = Default::default();
-        let input = Input::whole(&config.pipelines[0], &batch, &none);
+        let input = Input::whole(&config, &batch, &none);
         let writer = RowWriter::for_new_table(&input).unwrap();
         round_trip(&mut rng, &writer.format, &writer.decode(&input, 1).unwrap().rows);
     }

@@ -20,6 +20,7 @@ use self::actors::{History, Simulation};
 use self::scenario::Scenario;
 pub use self::upserts::rows_by_id;
 pub use self::world::{Faults, HOUR, Link, START_MS, World};
+use crate::project::pipeline_config;
 
 /// Runs `work` on one thread, with a clock that jumps ahead whenever all are waiting.
 pub fn in_paused_time<T>(work: impl Future<Output = T>) -> T {
@@ -33,12 +34,8 @@ pub fn in_paused_time<T>(work: impl Future<Output = T>) -> T {
 
 /// A pipeline from topic `t` to table `n.t` in a world without faults.
 pub fn calm_pipeline(world: &Arc<World>, settings: &str) -> Pipeline {
-    let config = frazil_config::Config::parse(
-        &format!("[[pipeline]]\ntopic = 't'\ntable = 'n.t'\n{settings}"),
-        "frazil.toml".as_ref(),
-    );
     let link = Link { world: world.clone(), crashed: None };
-    Pipeline::new(config.unwrap().pipelines.remove(0), link.lake(false), Arc::new(link))
+    Pipeline::new(pipeline_config(settings), link.lake(false), Arc::new(link))
 }
 
 /// Panics if a promise is broken. Returns the names of all objects left, which follow from every
