@@ -6,6 +6,7 @@ use frazil_pipeline::batch::Batch;
 use frazil_pipeline::ingest::Ingested;
 use serde_json::{Value, json};
 
+use crate::engines::{ENGINES, Engine};
 use crate::project::Project;
 use crate::records::EPOCH_MS;
 
@@ -110,7 +111,7 @@ impl Feed {
     }
 
     /// The rows as lists, in the order of their first column.
-    pub fn rows(&self, engine: crate::engines::Engine, columns: &str) -> Value {
+    pub fn rows(&self, engine: Engine, columns: &str) -> Value {
         let rows = self.project.query(engine, &format!("SELECT {columns} FROM t ORDER BY 1"));
         let name = |column: &str| column.rsplit(' ').next().unwrap().to_owned();
         let list = |row: &Value| {
@@ -121,6 +122,13 @@ impl Feed {
 
     #[track_caller]
     pub fn assert_rows(&self, columns: &str, expected: Value) {
-        assert_eq!(self.rows(crate::engines::Engine::DuckDb, columns), expected);
+        assert_eq!(self.rows(Engine::DuckDb, columns), expected);
+    }
+
+    #[track_caller]
+    pub fn assert_every_engine_reads(&self, columns: &str, expected: Value) {
+        for engine in ENGINES {
+            assert_eq!(self.rows(engine, columns), expected, "{engine:?}");
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use frazil_pipeline::Deadline;
 use frazil_tests::changes::{Change, Feed, event, keyed, tombstone};
-use frazil_tests::engines::{ENGINES, Engine};
+use frazil_tests::engines::Engine;
 use frazil_tests::kafka::Topic;
 use frazil_tests::project::Project;
 use frazil_tests::simulation::rows_by_id;
@@ -32,7 +32,7 @@ async fn a_row_moves_between_partitions_and_is_deleted_by_its_key_alone() {
     feed.land([event("u", row("s"))]).await;
     feed.assert_rows("id, region", json!([[1, "s"]]));
     feed.land([event("d", json!({"id": 1}))]).await;
-    ENGINES.into_iter().for_each(|engine| assert_eq!(feed.rows(engine, "id"), json!([])));
+    feed.assert_every_engine_reads("id", json!([]));
 }
 
 #[tokio::test]
@@ -106,7 +106,7 @@ async fn a_large_value_follows_its_row_through_two_keys_although_its_partition_l
     feed.land([leaves_1.at(1, 30), document("c", 1, 9, "another").at(1, 70)]).await;
     feed.land([document("c", 4, 0, "last").at(1, 80)]).await;
     let rows = json!([[1, 9, "another"], [3, 2, "second"], [4, 0, "last"]]);
-    ENGINES.into_iter().for_each(|engine| assert_eq!(feed.rows(engine, "id, n, doc"), rows));
+    feed.assert_every_engine_reads("id, n, doc", rows);
 }
 
 #[tokio::test]
@@ -210,7 +210,7 @@ async fn a_truncate_removes_what_came_before_it_in_any_partition() {
     feed.land([create(4).at(1, 10), create(5).at(1, 30)]).await;
     feed.land([truncate().at(0, 20)]).await;
     feed.land([create(6).at(2, 15), create(7).at(2, 25)]).await;
-    ENGINES.into_iter().for_each(|engine| assert_eq!(feed.rows(engine, "id"), json!([[5], [7]])));
+    feed.assert_every_engine_reads("id", json!([[5], [7]]));
 }
 
 #[tokio::test]

@@ -2,7 +2,6 @@
 
 use frazil_tests::assert_mentions;
 use frazil_tests::changes::{Change, Feed, event};
-use frazil_tests::engines::ENGINES;
 use serde_json::{Value, json};
 
 use crate::debezium::mirror;
@@ -67,12 +66,10 @@ async fn a_renamed_column_keeps_its_values_and_takes_those_of_a_lagging_partitio
         mend(&mut feed, changes, "`frazil alter TABLE --rename a b`", "alter TABLE --rename a b")
             .await;
         feed.land([make("c", json!({"id": 4, "a": "four"})).at(1, 1)]).await;
-        for engine in ENGINES {
-            assert_eq!(
-                feed.rows(engine, "id, b"),
-                json!([[1, "one"], [2, "two"], [3, "three"], [4, "four"]])
-            );
-        }
+        feed.assert_every_engine_reads(
+            "id, b",
+            json!([[1, "one"], [2, "two"], [3, "three"], [4, "four"]]),
+        );
         assert_eq!(feed.project.column_type("a").await, None);
     }
 }

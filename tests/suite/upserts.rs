@@ -165,13 +165,7 @@ async fn compaction_carries_over_the_deletes_that_land_while_it_runs() {
         let expected = (0..40)
             .filter(|id| ![5, 20].contains(id))
             .map(|id| json!([id, if id == 30 { 2 } else { i64::from(id < 10) }]));
-        for engine in ENGINES {
-            assert_eq!(
-                feed.rows(engine, "id, v"),
-                json!(expected.clone().collect::<Vec<_>>()),
-                "{engine:?}"
-            );
-        }
+        feed.assert_every_engine_reads("id, v", expected.collect());
     }
 }
 
