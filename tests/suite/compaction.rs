@@ -322,22 +322,22 @@ async fn sparks_own_maintenance_harms_nothing() {
         project.spark("DELETE FROM {table} WHERE n = 0");
         project.deliver_numbered(20..30).await;
         let other = project.clone();
+        let (finish, mut finished) = tokio::sync::oneshot::channel();
         let spark_maintains = async move {
             other.spark("CALL {catalog}.system.rewrite_position_delete_files('{name}', map('rewrite-all', 'true'))");
             other.rewrite_all_data_files();
             other.spark("CALL {catalog}.system.rewrite_manifests('{name}')");
             other.expire_earlier_snapshots();
-            other.spark(
-                "CALL {catalog}.system.remove_orphan_files('{name}', prefix_listing => PREFIX)"
-                    .replace("PREFIX", &(setup != Setup::Local).to_string())
-                    .as_str(),
-            );
+            let by_prefix = setup != Setup::Local;
+            other.spark(&format!("CALL {{catalog}}.system.remove_orphan_files('{{name}}', prefix_listing => {by_prefix})"));
+            finish.send(()).unwrap();
         };
         project
             .second_pipeline(|lake| on_first_snapshot(lake, When::Before, spark_maintains))
             .maintain(Deadline::NONE)
             .await
             .unwrap();
+        assert_eq!(finished.try_recv(), Ok(()), "compaction tried no commit");
         project.deliver_numbered(0..40).await;
         project.commit().await;
         project.compact().await;
