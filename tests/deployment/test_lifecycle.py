@@ -96,7 +96,7 @@ def deriving(loaded: Deployment) -> Deployment:
 @pytest.fixture(scope="module")
 def maintained(deriving: Deployment) -> Deployment:
     deriving.emulator.client("s3").put_object(Bucket=BUCKET, Key=LITTER, Body=b"litter")
-    # With small row groups, the merged noise is large enough to be upderiving in parts.
+    # With small row groups, the merged noise is large enough to be uploaded in parts.
     with deriving.table("bronze.noise").transaction() as change:
         change.set_properties({"write.parquet.row-group-size-bytes": str(1 << 20)})
     report = deriving.tick("compact")[TABLE]

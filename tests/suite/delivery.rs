@@ -139,7 +139,7 @@ async fn a_wiped_ledger_starts_again_from_the_table() {
 
 #[tokio::test]
 async fn a_restored_ledger_doubles_neither_rows_nor_dead_letters() {
-    let project = Project::local("").await;
+    let mut project = Project::local("").await;
     let values = |offsets: std::ops::Range<i64>| {
         offsets.map(|n| if n % 5 == 0 { "bad".into() } else { json!({"n": n}).to_string() })
     };
@@ -148,7 +148,6 @@ async fn a_restored_ledger_doubles_neither_rows_nor_dead_letters() {
     project.deliver_values(10, values(10..20)).await;
     project.commit().await;
 
-    let mut project = project;
     std::fs::write(project.path("frazil-data/ledger.db"), backup).unwrap();
     project.reconfigure("").await;
     assert_eq!(project.deliver_values(5, values(5..30)).await.rows, 16);
@@ -157,7 +156,7 @@ async fn a_restored_ledger_doubles_neither_rows_nor_dead_letters() {
     assert_eq!(
         project.dead_letters(
             Engine::DuckDb,
-            "SELECT list(_kafka_offset ORDER BY 1 * _kafka_offset) AS l FROM t"
+            "SELECT list(_kafka_offset ORDER BY _kafka_offset) AS l FROM t"
         ),
         json!([{"l": [0, 5, 10, 15, 20, 25]}])
     );

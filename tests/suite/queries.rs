@@ -98,8 +98,8 @@ async fn a_wrong_query_says_what_is_wrong() {
     }
 }
 
-/// The bytes that a query reads.
-async fn bytes_read(project: &Project, condition: &str) -> f64 {
+/// The share of the table's bytes that a query reads.
+async fn percent_read(project: &Project, condition: &str) -> f64 {
     let query = format!("SELECT * FROM t WHERE {condition}");
     let output = project.command(&["sql", "--stats", "-f", "csv", &query]).output().await.unwrap();
     let stats = String::from_utf8(output.stderr).unwrap();
@@ -133,7 +133,7 @@ async fn files_are_left_unread_by_partition_statistics_and_bloom_filter() {
     project.commit().await;
     let lookup = format!("code = '{}'", codes[123]);
     for (condition, most) in [("shop = 7", 45.0), ("n < 100", 30.0), (&lookup, 12.0)] {
-        let share = bytes_read(&project, condition).await;
+        let share = percent_read(&project, condition).await;
         assert!(share < most, "{condition} read {share}%");
     }
     assert_eq!(project.sql(&format!("SELECT n FROM t WHERE {lookup}")).await, json!([{"n": 123}]));
