@@ -2,13 +2,11 @@
 
 from collections.abc import Callable, Iterable
 
-from pyiceberg.types import IcebergType, ListType
-
 import duckdb_engine
 import pyiceberg_engine
 import spark_engine
 from postgres import Table
-from project import Row
+from project import Row, types_of
 from request import Catalog, Request
 
 ENGINES: dict[str, Callable[[Request], list[Row]]] = {
@@ -26,9 +24,7 @@ def check(catalog: Catalog, name: str, source: Table, engines: Iterable[str] = E
             assert not letters, f"{name} has dead letters: {letters['error'].to_pylist()[:5]}"
         schema = opened.load_table(name).schema()
 
-    own = ("_kafka_", "_rescued")
-    types = {f.name: _spell(f.field_type) for f in schema.fields if not f.name.startswith(own)}
-    assert types == source.types, name
+    assert types_of(schema) == source.types, name
     assert schema.identifier_field_names() == set(source.key), name
 
     namespace, _, table = name.rpartition(".")
@@ -56,7 +52,3 @@ def _differences(source: Table, rows: list[Row]) -> list[str]:
             if row[column] != value:
                 found.append(f"{key}: {column} is {row[column]!r:.80}, and not {value!r:.80}")
     return found + [f"{key} is missing" for key in unseen]
-
-
-def _spell(of: IcebergType) -> object:
-    return [_spell(of.element_type)] if isinstance(of, ListType) else str(of)

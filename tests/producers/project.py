@@ -12,6 +12,7 @@ from typing import Any
 from pyiceberg.catalog import Catalog
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.exceptions import NoSuchTableError
+from pyiceberg.schema import Schema
 from pyiceberg.types import IcebergType, ListType, MapType, StructType
 
 import duckdb_engine
@@ -136,9 +137,7 @@ class Project:
 
     def types(self) -> Row:
         with self.catalog() as catalog:
-            fields = catalog.load_table(TABLE).schema().fields
-        own = ("_kafka_", "_rescued")
-        return {f.name: _spell(f.field_type) for f in fields if not f.name.startswith(own)}
+            return types_of(catalog.load_table(TABLE).schema())
 
     def _run(self, arguments: Sequence[str]) -> tuple[int, str]:
         ended = subprocess.run(
@@ -161,6 +160,12 @@ def payload(row: Row) -> Row:
     kept = {name: value for name, value in row.items() if not name.startswith("_kafka_")}
     rescued = kept.pop("_rescued")
     return kept if rescued is None else {**kept, "_rescued": json.loads(rescued)}
+
+
+def types_of(schema: Schema) -> Row:
+    """Of the records' own columns."""
+    added = ("_kafka_", "_rescued")
+    return {f.name: _spell(f.field_type) for f in schema.fields if not f.name.startswith(added)}
 
 
 def _spell(of: IcebergType) -> object:
