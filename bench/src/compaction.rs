@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use frazil_pipeline::Deadline;
-use frazil_table::manifest::{DataFile, Entry, Manifests};
+use frazil_table::manifest::{DataFile, Entry};
 use frazil_table::snapshot::NewSnapshot;
 use frazil_tests::engines::Engine;
 use frazil_tests::process::{Usage, cpu_time, measure, peak_memory};
@@ -102,9 +102,6 @@ async fn multiply(project: &Project, files: &[Entry]) -> usize {
         .unwrap();
         snapshot.added.push(DataFile { path, ..(*entry.file).clone() }.into());
     }
-    _ = snapshot
-        .commit(lake, &project.load().await, &Manifests::new(lake.storage.clone()))
-        .await
-        .unwrap();
+    _ = snapshot.commit(lake, &project.load().await, &lake.manifests()).await.unwrap();
     copies
 }

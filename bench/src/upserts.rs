@@ -9,7 +9,7 @@ use arrow_array::{
     new_null_array,
 };
 use frazil_pipeline::Deadline;
-use frazil_table::manifest::{Content, Manifests};
+use frazil_table::manifest::Content;
 use frazil_table::scan::scan;
 use frazil_table::snapshot::NewSnapshot;
 use frazil_table::writer::TableWriter;
@@ -58,7 +58,7 @@ async fn append(project: &Project, files: impl Iterator<Item = Vec<RecordBatch>>
     for batches in files {
         snapshot.added.extend(writer.regroup(&batches).await.unwrap());
     }
-    _ = snapshot.commit(lake, &table, &Manifests::new(lake.storage.clone())).await.unwrap();
+    _ = snapshot.commit(lake, &table, &lake.manifests()).await.unwrap();
 }
 
 /// Written directly, which takes a fraction of the time that upserting them would.
@@ -169,7 +169,7 @@ async fn aged(format: u8) {
     }
     let (lake, table, mut batches) =
         (&feed.project.pipeline.lake, feed.project.load().await, Vec::new());
-    let live = Manifests::new(lake.storage.clone()).live(&table).await.unwrap();
+    let live = lake.manifests().live(&table).await.unwrap();
     let ids = Vec::from_iter(table.schema().as_struct().fields().iter().map(|field| field.id));
     let format_of_rows = TableWriter::new(lake, &table).unwrap().format;
     scan(lake, &table, &live, &ids, |rows| {

@@ -13,7 +13,7 @@ use frazil_pipeline::commit::CommitReport;
 use frazil_pipeline::ingest::Ingested;
 use frazil_pipeline::maintenance::MaintenanceReport;
 use frazil_pipeline::{Deadline, Deployment, Pipeline, connect_aws, event};
-use frazil_table::manifest::{Entry, Manifests};
+use frazil_table::manifest::Entry;
 use frazil_table::{Lake, Table};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -151,7 +151,7 @@ impl Project {
 
     pub async fn live_files(&self) -> Vec<Entry> {
         let table = self.load().await;
-        Manifests::new(self.pipeline.lake.storage.clone()).live(&table).await.unwrap()
+        self.pipeline.lake.manifests().live(&table).await.unwrap()
     }
 
     /// Deleted rows count until compaction drops them. Zero while there is no table.

@@ -2,7 +2,7 @@
 
 use frazil_pipeline::Deadline;
 use frazil_pipeline::maintenance::MaintenanceReport;
-use frazil_table::manifest::{DataFile, Manifests};
+use frazil_table::manifest::DataFile;
 use frazil_table::snapshot::NewSnapshot;
 use frazil_table::storage::list_all;
 use frazil_tests::engines::Engine;
@@ -54,7 +54,7 @@ async fn the_sweep_spares_neighbours_pending_files_and_other_spellings() {
     let location = table.metadata.location().to_owned();
     project.spark(&format!("CREATE TABLE {{catalog}}.{{namespace}}.t2 USING iceberg LOCATION '{location}2' AS SELECT 1 AS n"));
 
-    let manifests = Manifests::new(lake.storage.clone());
+    let manifests = lake.manifests();
     let old = manifests.live(&table).await.unwrap().remove(0).file;
     let respelled =
         DataFile { path: old.path.replace("s3://", "s3a://"), rows: 10_000, ..(*old).clone() };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use frazil_pipeline::{Deadline, Pipeline};
-use frazil_table::manifest::{Content, DataFile, Manifests};
+use frazil_table::manifest::{Content, DataFile};
 use frazil_table::parquet::FileFormat;
 use frazil_table::snapshot::NewSnapshot;
 use frazil_tests::engines::Engine;
@@ -100,7 +100,7 @@ async fn delete_by_value(project: &Project, n: i64) {
         added: vec![deletes.into()],
         ..NewSnapshot::new(lake, iceberg::spec::Operation::Delete)
     };
-    _ = snapshot.commit(lake, &table, &Manifests::new(lake.storage.clone())).await.unwrap();
+    _ = snapshot.commit(lake, &table, &lake.manifests()).await.unwrap();
 }
 
 #[tokio::test]

@@ -11,7 +11,7 @@ use frazil_tests::process::{
 use frazil_tests::project::Project;
 use frazil_tests::records;
 
-use super::run::{TICK, Watch};
+use super::watch::{TICK, Watch};
 use super::workloads::{COMMIT_SECONDS, Name, Workload};
 use super::{Outcome, tables};
 

@@ -3,8 +3,8 @@
 mod frazil;
 mod page;
 mod peers;
-mod run;
 mod tables;
+mod watch;
 mod workloads;
 
 use std::collections::BTreeMap;
@@ -14,6 +14,7 @@ use clap::Args;
 use frazil_tests::{data, repository};
 use serde::{Deserialize, Serialize};
 
+pub use self::frazil::cores;
 use self::workloads::Workload;
 
 const RESULTS: &str = "bench/results.json";
@@ -85,5 +86,3 @@ pub async fn run(options: Options) {
         }
     }
 }
-
-pub use self::frazil::cores;

@@ -6,9 +6,10 @@ use std::time::Duration;
 use frazil_tests::process::descendants;
 use frazil_tests::repository;
 use serde_json::json;
-use tokio::process::Command;
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, Command};
 
-use super::run::{TICK, Watch};
+use super::watch::{TICK, Watch};
 use super::workloads::{COMMIT_SECONDS, Name, Workload};
 use super::{Outcome, tables};
 
@@ -54,21 +55,17 @@ pub async fn run(peer: Peer, workload: &Workload) -> Result<Outcome, String> {
         .arg(job)
         .stdout(Stdio::piped())
         .stderr(std::fs::File::create(&log).unwrap());
-    let (mut watch, mut child) = (Watch::start(), command.spawn().unwrap());
-    let family = Family(child.id().unwrap());
+    let (mut watch, mut family) = (Watch::start(), Family(command.spawn().unwrap()));
     while watch.rows() < records {
-        if let Some(status) = child.try_wait().unwrap() {
+        if let Some(status) = family.0.try_wait().unwrap() {
             assert_eq!(status.code(), Some(CANNOT), "{}", std::fs::read_to_string(log).unwrap());
-            // Its id may be another's by now.
-            std::mem::forget(family);
-            return Err(String::from_utf8(child.wait_with_output().await.unwrap().stdout)
-                .unwrap()
-                .trim()
-                .into());
+            let mut why = String::new();
+            family.0.stdout.take().unwrap().read_to_string(&mut why).await.unwrap();
+            return Err(why.trim().into());
         }
         assert!(watch.elapsed() < PATIENCE, "{}", std::fs::read_to_string(log).unwrap());
         tokio::time::sleep(2 * TICK).await;
-        watch.look(&project, Some(family.0)).await;
+        watch.look(&project, family.0.id()).await;
     }
     if silver.is_some() {
         frazil_tests::eventually("silver is whole", async || {
@@ -114,13 +111,15 @@ pub async fn run(peer: Peer, workload: &Workload) -> Result<Outcome, String> {
 }
 
 /// A peer's process with its descendants, which never end by themselves.
-struct Family(u32);
+struct Family(Child);
 
 impl Drop for Family {
     fn drop(&mut self) {
+        // Once it has ended, its id may be another's.
+        let Some(id) = self.0.id() else { return };
         _ = std::process::Command::new("kill")
             .arg("-KILL")
-            .args(descendants(self.0).iter().map(u32::to_string))
+            .args(descendants(id).iter().map(u32::to_string))
             .stderr(Stdio::null())
             .status();
     }

@@ -2,7 +2,7 @@
 
 use frazil_pipeline::is_own_column;
 use frazil_table::catalog::NewTable;
-use frazil_table::manifest::{Content, Manifests};
+use frazil_table::manifest::Content;
 use frazil_table::parquet::read_footer;
 use frazil_table::storage::list_all;
 use frazil_tests::engines::Engine;
@@ -61,7 +61,7 @@ pub async fn create_for_peer(project: &Project, workload: &Workload) {
 }
 
 /// Fails unless DuckDB finds the right count and sum. Gives the table's data files, and the bytes
-/// of the records' columns in them.
+/// of the records' columns in them, and then deletes them to spare the disk.
 pub async fn check_and_measure(project: &Project, workload: &Workload) -> (usize, u64) {
     let (expected, sql) = (
         workload.expected(),
@@ -76,7 +76,7 @@ pub async fn check_and_measure(project: &Project, workload: &Workload) -> (usize
     );
 
     let (storage, table) = (&project.pipeline.lake.storage, project.load().await);
-    let mut live = Manifests::new(storage.clone()).live(&table).await.unwrap();
+    let mut live = project.pipeline.lake.manifests().live(&table).await.unwrap();
     let numbers = |content| {
         let entries = live.iter().filter(move |entry| entry.file.content == content);
         entries.map(|entry| entry.sequence_number)

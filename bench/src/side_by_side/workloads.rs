@@ -1,6 +1,7 @@
 //! The topics that are written, and what a table must hold afterwards.
 
 use std::collections::HashMap;
+use std::fmt::Write;
 use std::ops::Range;
 
 use clap::ValueEnum;
@@ -82,15 +83,18 @@ pub struct Expected {
     pub sum: f64,
 }
 
-fn wide_lines() -> Vec<String> {
+/// None repeats: a dictionary would hold them all, and a file's size would tell nothing.
+fn wide_lines(count: usize) -> Vec<String> {
     let mut rng = fastrand::Rng::with_seed(1);
     let line = |_| {
-        Value::from_iter(
-            (0..300).map(|column| (format!("c{column}"), rng.u32(..10 << (column % 20)))),
-        )
-        .to_string()
+        let mut line = String::from("{");
+        for column in 0..300 {
+            write!(line, r#""c{column}":{},"#, rng.u32(..10 << (column % 20))).unwrap();
+        }
+        line.pop();
+        line + "}"
     };
-    (0..24_000).map(line).collect()
+    (0..count).map(line).collect()
 }
 
 fn is_clean(trip: &str) -> bool {
@@ -107,20 +111,16 @@ impl Workload {
         let (bronze, silver) = taxi_settings();
         let (lines, summed_column, columns) = match name {
             Name::Nested => (data::lines(&data::outside("github-events.jsonl.gz")), "actor.id", ""),
-            Name::Wide => (wide_lines(), "c7", ""),
+            Name::Wide => (wide_lines(records), "c7", ""),
             Name::Shuffled => {
                 (crate::decode::disordered(&data::trips().lines), "total_amount", &*bronze)
             }
             Name::Avro => (data::trips().lines, "total_amount", ""),
             _ => (data::trips().lines, "total_amount", &*bronze),
         };
-        let pointer = format!("/{}", summed_column.replace('.', "/"));
         let amount = |line: &String| {
-            serde_json::from_str::<Value>(line)
-                .unwrap()
-                .pointer(&pointer)
-                .and_then(Value::as_f64)
-                .unwrap_or(0.0)
+            let found = sonic_rs::get(line.as_str(), summed_column.split('.'));
+            found.ok().and_then(|number| number.as_raw_str().parse().ok()).unwrap_or(0.0)
         };
         let (mut values, mut avro) =
             (Vec::from_iter(lines.iter().map(|line| line.clone().into_bytes())), None);
@@ -178,6 +178,15 @@ impl Workload {
         workload
     }
 
+    /// The events are so few that, in their order, zstd would find a whole page to be repeats.
+    fn value(&self, number: usize) -> &(Vec<u8>, f64) {
+        let count = self.values.len();
+        &self.values[match self.name {
+            Name::Nested => fastrand::Rng::with_seed(number as u64).usize(..count),
+            _ => number % count,
+        }]
+    }
+
     /// Each key stays in one partition.
     fn id(&self, number: usize) -> Option<u64> {
         let slot =
@@ -187,7 +196,7 @@ impl Workload {
     }
 
     fn record(&self, number: usize) -> (Option<Vec<u8>>, std::borrow::Cow<'_, [u8]>) {
-        let value = &self.values[number % self.values.len()].0;
+        let value = &self.value(number).0;
         match self.id(number) {
             Some(id) => (
                 Some(format!(r#"{{"id":{id}}}"#).into()),
@@ -214,7 +223,7 @@ impl Workload {
     }
 
     pub fn expected(&self) -> Expected {
-        let amount = |number: usize| self.values[number % self.values.len()].1;
+        let amount = |number: usize| self.value(number).1;
         if self.name != Name::Upserts {
             return Expected {
                 rows: self.records as u64,

@@ -91,7 +91,11 @@ fn two_digits(tens: u8, ones: u8) -> Option<u32> {
 pub(crate) fn date(text: &[u8]) -> Option<i32> {
     let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text else { return None };
     let year = two_digits(y1, y2)? * 100 + two_digits(y3, y4)?;
-    epoch_days(year.checked_sub(1)?, two_digits(m1, m2)?.checked_sub(1)?, two_digits(d1, d2)?.checked_sub(1)?)
+    epoch_days(
+        year.checked_sub(1)?,
+        two_digits(m1, m2)?.checked_sub(1)?,
+        two_digits(d1, d2)?.checked_sub(1)?,
+    )
 }
 
 /// Each part counts from 0. Chrono's calendar takes longer than all the rest of a timestamp.
@@ -101,7 +105,8 @@ fn epoch_days(years: u32, months: u32, days: u32) -> Option<i32> {
     const DAYS_BEFORE_EPOCH: i32 = 719_162;
     let leap_years = |years: u32| years / 4 - years / 100 + years / 400;
     let [start, end] = *MONTH_STARTS.get(months as usize..)?.first_chunk()?;
-    let exists = days < end - start || (months, days) == (1, 28) && leap_years(years + 1) > leap_years(years);
+    let exists = days < end - start
+        || (months, days) == (1, 28) && leap_years(years + 1) > leap_years(years);
     let day = years * 365 + leap_years(years + u32::from(months >= 2)) + start + days;
     exists.then_some(day as i32 - DAYS_BEFORE_EPOCH)
 }
@@ -219,9 +224,12 @@ mod tests {
     #[test]
     fn every_date_and_every_day_that_does_not_exist_agrees_with_chrono() {
         for year in (1..=2400).chain([9999]) {
-            for (month, day) in (0..14).flat_map(|month| [0, 1, 28, 29, 30, 31, 32].map(|day| (month, day))) {
+            for (month, day) in
+                (0..14).flat_map(|month| [0, 1, 28, 29, 30, 31, 32].map(|day| (month, day)))
+            {
                 let text = format!("{year:04}-{month:02}-{day:02}");
-                let expected = NaiveDate::from_ymd_opt(year, month, day).map(|date| date.to_epoch_days());
+                let expected =
+                    NaiveDate::from_ymd_opt(year, month, day).map(|date| date.to_epoch_days());
                 assert_eq!(date(text.as_bytes()), expected, "{text}");
             }
         }

@@ -6,7 +6,7 @@ use arrow_array::builder::{LargeBinaryBuilder, StringBuilder};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::*;
-use arrow_buffer::OffsetBuffer;
+use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow_schema::{DataType, Field};
 use frazil_config::Conversion;
 use frazil_decode::{MICROS_RANGE, SchemaId};
@@ -125,6 +125,9 @@ impl Input<'_> {
             KEY | VALUE | HEADERS if withheld => {
                 new_null_array(field.data_type(), self.records.len())
             }
+            KEY if records().all(|record| record.key.is_none()) => {
+                new_null_array(field.data_type(), self.records.len())
+            }
             TOPIC => Arc::new(StringArray::from_iter_values(
                 origins()
                     .map(|(.., origin)| origin.map_or(&self.batch.topic, |origin| &origin.topic)),
@@ -143,7 +146,10 @@ impl Input<'_> {
                 })))
             }
             TIMESTAMP => {
-                let times: TimestampMicrosecondArray = records().map(timestamp_micros).collect();
+                let times = records().map(|record| timestamp_micros(record).unwrap_or(0));
+                let valid = self.flags(|record| timestamp_micros(record).is_some());
+                let nulls = Some(NullBuffer::new(valid)).filter(|nulls| nulls.null_count() > 0);
+                let times = TimestampMicrosecondArray::new(Vec::from_iter(times).into(), nulls);
                 Arc::new(times.with_data_type(field.data_type().clone()))
             }
             KEY => self.bytes(|record, extra| (record.key, extra.key_schema)),
@@ -151,11 +157,15 @@ impl Input<'_> {
             TOMBSTONE => {
                 let is_tombstone =
                     |record: &Record| record.value.is_none() && !self.batch.extra(record).is_gone();
-                Arc::new(BooleanArray::new(records().map(is_tombstone).collect(), None))
+                Arc::new(BooleanArray::new(self.flags(is_tombstone), None))
             }
             HEADERS => self.headers(field.data_type()),
             other => unreachable!("{other} is not one of Frazil's columns"),
         }
+    }
+
+    fn flags(&self, of: impl Fn(&Record) -> bool) -> BooleanBuffer {
+        BooleanBuffer::collect_bool(self.records.len(), |index| of(self.records[index].1))
     }
 
     /// As Kafka has them: with the header that Lambda's registry integration took off.

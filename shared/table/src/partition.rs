@@ -49,9 +49,10 @@ impl Partitioner {
                 None => partitions.iter_mut().for_each(|partition| partition.push(None)),
             }
         }
-        let mut rows = vec![Vec::new(); partitions.len()];
-        for (row, group) in group_of_row.into_iter().enumerate() {
-            rows[group].push(row as u32);
+        let (mut rows, mut first) = (vec![Vec::new(); partitions.len()], 0);
+        for run in group_of_row.chunk_by(usize::eq) {
+            rows[run[0]].extend(first..first + run.len() as u32);
+            first += run.len() as u32;
         }
         Ok(partitions.into_iter().zip(rows).filter(|(_, rows)| !rows.is_empty()).collect())
     }

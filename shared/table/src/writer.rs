@@ -7,9 +7,12 @@ use arrow_array::RecordBatch;
 use arrow_select::interleave::interleave_record_batch;
 
 use crate::manifest::DataFile;
-use crate::parquet::{Describer, EncodedFile, FileFormat};
+use crate::parquet::{Describer, EncodedFile, FileEncoder, FileFormat};
 use crate::partition::{Partition, Partitioner};
 use crate::{Lake, Result, Table, in_parallel};
+
+/// A partition's rows are copied together so many at a time, which stay in the processor's cache.
+const GATHERED_ROWS: u64 = 4096;
 
 /// Stores a file under a fresh name. Partition values stay out of it: they are records' text.
 pub async fn store(lake: &Lake, table: &Table, file: &EncodedFile) -> Result<String> {
@@ -49,25 +52,44 @@ impl<'a> TableWriter<'a> {
     /// One file for each partition of the current spec that the rows fall in.
     pub async fn regroup(&self, batches: &[RecordBatch]) -> Result<Vec<Arc<DataFile>>> {
         let partitioner = Partitioner::new(self.table.schema(), self.table.spec())?;
-        let mut partitions: BTreeMap<Partition, Vec<(usize, usize)>> = BTreeMap::new();
-        for (index, batch) in batches.iter().enumerate() {
+        let mut partitions: BTreeMap<Partition, Vec<Share>> = BTreeMap::new();
+        for batch in batches {
             for (partition, rows) in partitioner.group(batch)? {
-                partitions
-                    .entry(partition)
-                    .or_default()
-                    .extend(rows.into_iter().map(|row| (index, row as usize)));
+                partitions.entry(partition).or_default().push((batch, rows));
             }
         }
-        let write = async |(partition, mut rows): (Partition, Vec<(usize, usize)>)| {
-            // Interleaving costs time for each batch that it is given, so give only those in use.
-            let mut sources = Vec::new();
-            for run in rows.chunk_by_mut(|a, b| a.0 == b.0) {
-                sources.push(&batches[run[0].0]);
-                run.iter_mut().for_each(|(source, _)| *source = sources.len() - 1);
+        let write = async |(partition, shares): (Partition, Vec<Share>)| {
+            let mut encoder = FileEncoder::new(&self.format)?;
+            for step in runs(&shares, GATHERED_ROWS, |(_, rows)| rows.len() as u64) {
+                match step.iter().all(|(batch, rows)| rows.len() == batch.num_rows()) {
+                    true => step.iter().try_for_each(|(batch, _)| encoder.write(batch))?,
+                    false => encoder.write(&gather(step)?)?,
+                }
             }
-            let file = self.format.encode(&interleave_record_batch(&sources, &rows)?)?;
-            self.add(file, self.table.spec().spec_id(), partition).await
+            self.add(encoder.finish()?, self.table.spec().spec_id(), partition).await
         };
         in_parallel(partitions.into_iter().map(write)).await
     }
+}
+
+/// Some of a batch's rows.
+type Share<'a> = (&'a RecordBatch, Vec<u32>);
+
+fn gather(shares: &[Share]) -> Result<RecordBatch> {
+    let rows = shares
+        .iter()
+        .enumerate()
+        .flat_map(|(index, (_, rows))| rows.iter().map(move |row| (index, *row as usize)));
+    let batches = Vec::from_iter(shares.iter().map(|(batch, _)| *batch));
+    Ok(interleave_record_batch(&batches, &Vec::from_iter(rows))?)
+}
+
+/// Runs of which each, but for its last item, stays under the limit.
+pub fn runs<T>(items: &[T], limit: u64, size: impl Fn(&T) -> u64) -> Vec<&[T]> {
+    let mut filled = 0;
+    let fills = |item: &T| {
+        filled += size(item);
+        filled >= limit && std::mem::take(&mut filled) > 0
+    };
+    items.split_inclusive(fills).collect()
 }

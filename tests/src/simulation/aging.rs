@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::{Deadline, Pipeline};
 use frazil_table::Host;
-use frazil_table::manifest::Manifests;
 
 use super::{World, calm_pipeline, in_paused_time};
 use crate::records;
@@ -78,19 +77,17 @@ impl Life {
         self.commits.push((started.elapsed(), world.state().requests - requests));
 
         let table = pipeline.load_table().await.unwrap().unwrap();
-        self.most_manifests = self.most_manifests.max(
-            Manifests::new(pipeline.lake.storage.clone()).current_list(&table).await.unwrap().len(),
-        );
+        self.most_manifests = self
+            .most_manifests
+            .max(pipeline.lake.manifests().current_list(&table).await.unwrap().len());
         self.largest_metadata =
             self.largest_metadata.max(world.state().objects[&table.metadata_location].0.len());
     }
 }
 
 async fn unreferenced(world: &World, pipeline: &Pipeline) -> usize {
-    let (table, manifests) = (
-        pipeline.load_table().await.unwrap().unwrap(),
-        Manifests::new(pipeline.lake.storage.clone()),
-    );
+    let (table, manifests) =
+        (pipeline.load_table().await.unwrap().unwrap(), pipeline.lake.manifests());
     let mut referenced: HashSet<_> =
         table.metadata.metadata_log().iter().map(|earlier| earlier.metadata_file.clone()).collect();
     referenced.insert(table.metadata_location.clone());

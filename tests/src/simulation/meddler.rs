@@ -7,7 +7,7 @@ use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array, RecordBatch, StringArray, new_null_array};
 use fastrand::Rng;
 use frazil_table::catalog::{Change, Outcome};
-use frazil_table::manifest::{Content, DataFile, Manifests};
+use frazil_table::manifest::{Content, DataFile};
 use frazil_table::parquet::{FileFormat, FileReader};
 use frazil_table::snapshot::NewSnapshot;
 use frazil_table::writer::{TableWriter, store};
@@ -112,7 +112,7 @@ impl Simulation {
         act: Meddling,
         rng: &mut Rng,
     ) -> Result<()> {
-        let mut live = Manifests::new(lake.storage.clone()).live(table).await?;
+        let mut live = lake.manifests().live(table).await?;
         live.retain(|entry| entry.file.content == Content::Data);
         let Some(victim) = rng.choice(live).map(|entry| entry.file) else { return Ok(()) };
         let id_field = table.schema().field_by_name("id").unwrap();
@@ -191,9 +191,6 @@ async fn commit(
     added: Vec<Arc<DataFile>>,
 ) -> Result<()> {
     let snapshot = NewSnapshot { added, ..NewSnapshot::new(lake, operation) };
-    assert!(matches!(
-        snapshot.commit(lake, table, &Manifests::new(lake.storage.clone())).await?,
-        Outcome::Committed
-    ));
+    assert!(matches!(snapshot.commit(lake, table, &lake.manifests()).await?, Outcome::Committed));
     Ok(())
 }

@@ -6,7 +6,6 @@ use arrow_array::RecordBatch;
 use arrow_cast::display::array_value_to_string;
 use fastrand::Rng;
 use frazil_pipeline::{Pipeline, Result};
-use frazil_table::manifest::Manifests;
 use frazil_table::scan::scan;
 use serde_json::{Value, json};
 
@@ -47,7 +46,7 @@ pub fn random_changes(rng: &mut Rng, partition: i32, is_alone: bool) -> Vec<Reco
 /// These columns as text. Panics if two rows have one id.
 pub async fn rows_by_id(pipeline: &Pipeline, columns: &[&str]) -> BTreeMap<i64, Vec<String>> {
     let (table, mut found) = (pipeline.load_table().await.unwrap().unwrap(), BTreeMap::new());
-    let live = Manifests::new(pipeline.lake.storage.clone()).live(&table).await.unwrap();
+    let live = pipeline.lake.manifests().live(&table).await.unwrap();
     let ids = Vec::from_iter(
         columns.iter().chain(&["id"]).filter_map(|name| table.schema().field_id_by_name(name)),
     );

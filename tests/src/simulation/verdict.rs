@@ -7,7 +7,6 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
 use frazil_pipeline::recovery::Reset;
 use frazil_pipeline::{Deadline, Pipeline};
-use frazil_table::manifest::Manifests;
 use frazil_table::scan::scan;
 use frazil_table::{Host, Table};
 
@@ -140,7 +139,7 @@ impl Simulation {
     }
 
     async fn check_files_exist(&self, pipeline: &Pipeline, table: &Table) {
-        let manifests = Manifests::new(pipeline.lake.storage.clone());
+        let manifests = pipeline.lake.manifests();
         for snapshot in table.metadata.snapshots() {
             for entry in manifests.live_in(snapshot).await.unwrap() {
                 assert!(
@@ -158,7 +157,7 @@ impl Simulation {
         table: &Table,
         found: &mut BTreeMap<i64, usize>,
     ) {
-        let live = Manifests::new(pipeline.lake.storage.clone()).live(table).await.unwrap();
+        let live = pipeline.lake.manifests().live(table).await.unwrap();
         let names = ["_kafka_partition", "_kafka_offset", "id", "p", "_rescued"];
         let ids =
             Vec::from_iter(names.iter().filter_map(|name| table.schema().field_id_by_name(name)));

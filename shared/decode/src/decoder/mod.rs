@@ -249,6 +249,7 @@ impl<'l> Decoder<'l> {
     }
 
     /// The cells that the columns will hold, which is what their memory grows with.
+    #[inline]
     pub fn cells(&self) -> usize {
         self.rows * self.cells_per_row + self.item_cells
     }

@@ -75,7 +75,9 @@ impl KeyTable {
 
     #[inline(never)]
     fn guess(&mut self, scanner: &mut Scanner, previous: usize) -> Scanned<(Option<usize>, usize)> {
-        let Some(start) = scanner.rest().first_chunk() else { return self.look_up(scanner, previous) };
+        let Some(start) = scanner.rest().first_chunk() else {
+            return self.look_up(scanner, previous);
+        };
         let place = key_hash(start) as usize & (self.guesses.len() - 1);
         let guessed = self.guesses[place] as usize;
         let spelling = &self.spellings[guessed];
@@ -105,7 +107,11 @@ impl KeyTable {
             return Ok((column, previous));
         }
         self.by_literal.insert(literal.into(), self.spellings.len());
-        self.spellings.push(Spelling { literal: Literal::new(literal), column, successor: Self::START });
+        self.spellings.push(Spelling {
+            literal: Literal::new(literal),
+            column,
+            successor: Self::START,
+        });
         Ok((column, self.spellings.len() - 1))
     }
 
@@ -118,6 +124,8 @@ impl KeyTable {
     }
 
     pub fn keys_seen(&self) -> impl Iterator<Item = &str> {
-        self.by_literal.keys().filter_map(|literal| Some(Scanner::new(str::from_utf8(literal).ok()?).key().ok()?.raw))
+        self.by_literal
+            .keys()
+            .filter_map(|literal| Some(Scanner::new(str::from_utf8(literal).ok()?).key().ok()?.raw))
     }
 }

@@ -261,7 +261,8 @@ impl<'a> Scanner<'a> {
     pub(super) fn short_whole(&mut self) -> Option<i64> {
         let word = self.rest().first_chunk()?;
         let digits = Digits::new(word);
-        let is_whole = digits.is_whole_part() && matches!(word.get(digits.count()), Some(b',' | b'}'));
+        let is_whole =
+            digits.is_whole_part() && matches!(word.get(digits.count()), Some(b',' | b'}'));
         is_whole.then(|| {
             self.position += digits.count();
             digits.value() as i64

@@ -80,6 +80,9 @@ fn append(scanner: &mut Scanner, column: &mut Column, slot: usize) -> Option<()>
 }
 
 #[inline(never)]
-fn other_number<'a, T>(scanner: &mut Scanner<'a>, convert: impl Fn(Number<'a>) -> Option<T>) -> Option<T> {
+fn other_number<'a, T>(
+    scanner: &mut Scanner<'a>,
+    convert: impl Fn(Number<'a>) -> Option<T>,
+) -> Option<T> {
     convert(scanner.number().ok()?)
 }

@@ -35,7 +35,11 @@ impl Walker<'_> {
         let mut more = scanner.open(b'}', depth)?;
         while more {
             let (keys, columns) = (&mut self.keys[members.ordinal], &mut members.columns);
-            let Some(Unusual { start, column }) = usual::members(scanner, keys, &mut previous, columns, slot)? else { break };
+            let Some(Unusual { start, column }) =
+                usual::members(scanner, keys, &mut previous, columns, slot)?
+            else {
+                break;
+            };
             let key = scanner.bytes_since(start);
             let path = || {
                 let end = key.iter().rposition(|byte| *byte == b'"').expect("a key has quotes");

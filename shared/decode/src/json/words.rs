@@ -69,12 +69,14 @@ pub(super) fn plain_run(bytes: &[u8]) -> usize {
     for (index, block) in blocks.iter().enumerate() {
         let block = u8x32::new(*block);
         let is_control = block.min(u8x32::splat(b' ' - 1)).simd_eq(block);
-        let stops = block.simd_eq(u8x32::splat(b'"')) | block.simd_eq(u8x32::splat(b'\\')) | is_control;
+        let stops =
+            block.simd_eq(u8x32::splat(b'"')) | block.simd_eq(u8x32::splat(b'\\')) | is_control;
         if stops.to_bitmask() != 0 {
             return index * 32 + stops.to_bitmask().trailing_zeros() as usize;
         }
     }
-    blocks.len() * 32 + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count()
+    blocks.len() * 32
+        + tail.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count()
 }
 
 /// The digits that eight bytes begin with. A loop over them would be mispredicted whenever a
@@ -110,7 +112,10 @@ impl Digits {
     pub fn without_stop(self) -> Self {
         let rest = self.stops & self.stops.wrapping_sub(1);
         let before = ((self.stops ^ rest) >> 7).wrapping_sub(1);
-        Self { values: self.values & before | (self.values >> 8) & !before, stops: rest >> 8 | 1 << 63 }
+        Self {
+            values: self.values & before | (self.values >> 8) & !before,
+            stops: rest >> 8 | 1 << 63,
+        }
     }
 
     #[inline(always)]

@@ -77,7 +77,9 @@ impl<'w, 'l> Filler<'w, 'l> {
             record,
             #[inline(always)]
             |reader, member| match member {
-                Member::Known(index) => self.field(reader, &record.fields[index], &slots[index], members, at),
+                Member::Known(index) => {
+                    self.field(reader, &record.fields[index], &slots[index], members, at)
+                }
                 Member::Unknown(name, datum) => {
                     self.walker.unknown_field(&Path::Name(at.path, name), datum)
                 }
@@ -87,9 +89,22 @@ impl<'w, 'l> Filler<'w, 'l> {
 
     /// `at` is its record.
     #[inline(always)]
-    fn field<'r>(&mut self, reader: &mut impl Reader<'r>, field: &Field, slot: &Slot, members: &mut Members, at: At) -> Scanned<()> {
+    fn field<'r>(
+        &mut self,
+        reader: &mut impl Reader<'r>,
+        field: &Field,
+        slot: &Slot,
+        members: &mut Members,
+        at: At,
+    ) -> Scanned<()> {
         let path = Path::Name(at.path, &field.name);
-        self.member(reader, &field.shape, slot, members, At { path: &path, depth: at.depth + 1, ..at })
+        self.member(
+            reader,
+            &field.shape,
+            slot,
+            members,
+            At { path: &path, depth: at.depth + 1, ..at },
+        )
     }
 
     #[inline(always)]

@@ -9,7 +9,7 @@ use arrow_select::filter::filter_record_batch;
 use frazil_ledger::{PendingFile, Spans};
 use frazil_table::manifest::DataFile;
 use frazil_table::parquet::{AsStored, Conform, FileFormat, FileReader, read_footer};
-use frazil_table::writer::TableWriter;
+use frazil_table::writer::{TableWriter, runs};
 use frazil_table::{Lake, Table, in_parallel};
 use serde::{Deserialize, Serialize};
 
@@ -128,16 +128,6 @@ pub(super) async fn data_files(
         files.extend(writer.regroup(&batches.concat()).await?);
     }
     Ok(files)
-}
-
-/// Runs of which each, but for its last item, stays under the limit.
-pub(crate) fn runs<T>(items: &[T], limit: u64, size: impl Fn(&T) -> u64) -> Vec<&[T]> {
-    let mut filled = 0;
-    let fills = |item: &T| {
-        filled += size(item);
-        filled >= limit && std::mem::take(&mut filled) > 0
-    };
-    items.split_inclusive(fills).collect()
 }
 
 /// Reading the footer also proves that the file is still there.

@@ -17,8 +17,8 @@ use frazil_table::snapshot::NewSnapshot;
 use iceberg::spec::Operation;
 use serde::Serialize;
 
+pub(crate) use self::files::Arrival;
 use self::files::Prepared;
-pub(crate) use self::files::{Arrival, runs};
 pub(crate) use self::outbox::{by_names, is_missing};
 pub(crate) use self::owed::Owed;
 use self::select::Selection;

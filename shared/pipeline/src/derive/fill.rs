@@ -10,7 +10,6 @@ use arrow_select::filter::filter_record_batch;
 use arrow_select::take::take_record_batch;
 use frazil_config::Derive;
 use frazil_table::Table;
-use frazil_table::manifest::Manifests;
 use frazil_table::parquet::FileFormat;
 use frazil_table::scan::Scan;
 
@@ -62,7 +61,7 @@ impl Pipeline {
         let (mut new_letters, mut report) = (None, Filled::default());
         let (mut examined, mut failing) = (Places::default(), Places::default());
 
-        let live = Manifests::new(lake.storage.clone()).live(&main).await?;
+        let live = lake.manifests().live(&main).await?;
         for piece in scan.pieces(&live, 1) {
             let mut reader = scan.open(&piece).await?;
             while let Some(source) = reader.next().await? {
@@ -78,6 +77,9 @@ impl Pipeline {
                 let Some(rows) = &mut rows else { continue };
                 rows.add(self, derived).await?;
 
+                if failures.is_empty() {
+                    continue;
+                }
                 let places = self.places(&source);
                 failures
                     .iter()

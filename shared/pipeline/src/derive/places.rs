@@ -1,9 +1,8 @@
 //! Sets of records, told apart by Frazil's columns.
 
-use std::collections::HashMap;
-
 use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
+use foldhash::HashMap;
 use frazil_table::Table;
 use frazil_table::scan::scan;
 use roaring::RoaringTreemap;

@@ -23,7 +23,8 @@ pub fn parse(event: &[u8]) -> Result<Vec<Batch>> {
     if event.len() > MAX_EVENT_BYTES {
         return Err(malformed(format!("it is larger than {} MiB", MAX_EVENT_BYTES >> 20)));
     }
-    let json = simdutf8::basic::from_utf8(event).map_err(|_| malformed("it is not UTF-8 text".into()))?;
+    let json =
+        simdutf8::basic::from_utf8(event).map_err(|_| malformed("it is not UTF-8 text".into()))?;
     let json = json.trim_start_matches('\u{feff}');
     let mut scanner = Scanner::new(json);
     read(&mut scanner, json.len()).map_err(|flaw| malformed(flaw.describe(json, scanner.position)))

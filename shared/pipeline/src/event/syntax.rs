@@ -41,7 +41,13 @@ impl Flaw {
 #[cold]
 fn wrong_type(scanner: &mut Scanner) -> Flaw {
     let mut ahead = *scanner;
-    skip(&mut ahead).map_or_else(|flaw| { *scanner = ahead; flaw }, |()| Flaw::WrongType)
+    skip(&mut ahead).map_or_else(
+        |flaw| {
+            *scanner = ahead;
+            flaw
+        },
+        |()| Flaw::WrongType,
+    )
 }
 
 pub(super) fn skip(scanner: &mut Scanner) -> Read<()> {

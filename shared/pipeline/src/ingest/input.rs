@@ -62,7 +62,7 @@ impl<'a> Input<'a> {
     }
 
     /// The key, if it is to be decoded, and the value.
-    #[inline]
+    #[inline(always)]
     fn encoded(&self, record: &Record) -> [Option<Encoded<'a>>; 2] {
         let (encoding, extra) = (&self.config.encoding, self.batch.extra(record));
         let encoded = |codec, slice: Option<Slice>, named| {
@@ -75,13 +75,13 @@ impl<'a> Input<'a> {
     }
 
     /// Whether Lambda has made JSON of it. A dead letter does not say, but no header begins so.
-    #[inline]
+    #[inline(always)]
     fn was_converted(&self, part: Encoded) -> bool {
         self.config.encoding.through_lambda == Some(Conversion::Json)
             && (part.named.is_some() || part.bytes.starts_with(b"{"))
     }
 
-    #[inline]
+    #[inline(always)]
     fn frame(&self, part: Encoded<'a>) -> Option<Frame<'a>> {
         part.named.map(|id| Frame::unwrapped(id, part.bytes)).or_else(|| Frame::of(part.bytes))
     }
@@ -126,7 +126,7 @@ impl<'a> Input<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn open(&self, part: Encoded<'a>) -> Result<Opened<'a>, String> {
         let format = match part.codec.format {
             format
@@ -168,46 +168,57 @@ impl<'a> Input<'a> {
         Ok(Opened { format, bytes, schema, framed_by: frame.map(|frame| frame.id) })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn key(&self, record: &Record) -> Result<Option<Opened<'a>>, String> {
         let [key, _] = self.encoded(record);
         key.map(|key| self.open(key).map_err(|why| format!("in the key: {why}"))).transpose()
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn value(&self, record: &Record) -> Result<Option<Opened<'a>>, String> {
         let [_, value] = self.encoded(record);
         value.map(|value| self.open(value)).transpose()
     }
 
     /// A tombstone gives a row of nulls, but for its key.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn push<'d>(
         &self,
         decoder: &'d mut Decoder<'a>,
         record: &Record,
     ) -> Result<Row<'d>, String> {
-        let (key, value) = (self.key(record)?, self.value(record)?);
-        let value = value.as_ref().map(|value| {
-            value.payload().map(|payload| Part { payload, column: None, role: Role::Value })
-        });
-        let pushed = match (&key, value) {
-            (None, Some(value)) => value.and_then(|value| decoder.push(&[value])),
-            (_, value) => {
-                let key = key.as_ref().map(|key| {
-                    let payload = key.payload().map_err(|why| Rejection::InKey(why.into()))?;
-                    Ok(Part { payload, column: Some(DECODED_KEY), role: Role::Key })
-                });
-                let parts: Result<Vec<_>, _> = key.into_iter().chain(value).collect();
-                parts.and_then(|parts| decoder.push(&parts))
+        let pushed = match self.encoded(record) {
+            [None, Some(value)] => {
+                let value = self.open(value)?;
+                value.payload().and_then(|payload| decoder.push(&[value_part(payload)]))
             }
+            _ => push_parts(decoder, self.key(record)?, self.value(record)?),
         };
         pushed.map_err(|rejection| rejection.to_string())
     }
 }
 
+#[inline(always)]
+fn value_part<'l, 'p>(payload: Payload<'l, 'p>) -> Part<'l, 'p> {
+    Part { payload, column: None, role: Role::Value }
+}
+
+#[inline(never)]
+fn push_parts<'d, 'a>(
+    decoder: &'d mut Decoder<'a>,
+    key: Option<Opened<'a>>,
+    value: Option<Opened<'a>>,
+) -> Result<Row<'d>, Rejection> {
+    let key = key.as_ref().map(|key| {
+        let payload = key.payload().map_err(|why| Rejection::InKey(why.into()))?;
+        Ok(Part { payload, column: Some(DECODED_KEY), role: Role::Key })
+    });
+    let value = value.as_ref().map(|value| value.payload().map(value_part));
+    decoder.push(&key.into_iter().chain(value).collect::<Result<Vec<_>, _>>()?)
+}
+
 impl<'a> Opened<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn payload(&self) -> Result<Payload<'a, '_>, Rejection> {
         let is_confluents = matches!(self.framed_by, Some(SchemaId::Confluent(_)));
         Ok(match (self.format, self.schema) {

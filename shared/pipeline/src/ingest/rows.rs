@@ -56,7 +56,7 @@ impl<'l> Collected<'l> {
 }
 
 impl RescuedRows {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, row: Row, record: &Record) {
         let Some(millis) = columns::odd_timestamp(record).filter(|_| self.has_column) else {
             self.has_misfit |= row.has_misfit;
@@ -147,11 +147,13 @@ impl RowWriter {
     /// The memory is shared among so many `tables`.
     pub fn decode<'a>(&self, input: &Input<'a>, tables: usize) -> Result<Rows<'a>> {
         let rescued = RescuedRows {
-            texts: StringBuilder::new(),
+            texts: StringBuilder::with_capacity(input.records.len(), 0),
             has_column: self.has_rescued,
             has_misfit: false,
         };
         let mut rows = Collected { decoder: Decoder::new(&self.layout), rescued };
+        let most_rows = MAX_CELLS / tables / rows.decoder.cells_per_row().max(1);
+        rows.decoder.expect_rows(input.records.len().min(most_rows + 1));
         let mut changes = self.rules.as_ref().map(|rules| ChangeReader {
             input,
             rules,
@@ -175,7 +177,9 @@ impl RowWriter {
             };
             match pushed {
                 Ok(()) => {
-                    accepted.resize(rows.rescued.texts.len(), (partition, record));
+                    while accepted.len() < rows.rescued.texts.len() {
+                        accepted.push((partition, record));
+                    }
                     counts.rows += 1;
                     counts.rescued += u64::from(std::mem::take(&mut rows.rescued.has_misfit));
                 }
@@ -197,7 +201,7 @@ impl RowWriter {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn push<'l>(
         &self,
         rows: &mut Collected<'l>,

@@ -40,16 +40,15 @@ impl Pipeline {
         let is_proven = codecs().all(|codec| codec.format == frazil_config::Format::Any)
             || self.has_resolved.load(Ordering::Relaxed)
             || table.and_then(|table| table.property(PROVEN_REGISTRY)) == Some(&registry.address);
-        let why =
-            match schemas.iter().min_by_key(|(id, _)| **id).map(|(id, schema)| (id, &**schema)) {
-                _ if is_proven => return Ok(schemas),
-                Some((_, Err(why))) => why.clone(),
-                Some((id, Ok((format, _)))) => format!("schema {id} is {format:?}"),
-                None if expected as u64 >= CONVINCING_ROWS => {
-                    "none of these has a registry's header".into()
-                }
-                None => return Ok(schemas),
-            };
+        let why = match schemas.first_key_value().map(|(id, schema)| (id, &**schema)) {
+            _ if is_proven => return Ok(schemas),
+            Some((_, Err(why))) => why.clone(),
+            Some((id, Ok((format, _)))) => format!("schema {id} is {format:?}"),
+            None if expected as u64 >= CONVINCING_ROWS => {
+                "none of these has a registry's header".into()
+            }
+            None => return Ok(schemas),
+        };
         Err(Error::configure(format!(
             "no record of this pipeline has ever had a usable schema in {}: {why}. Check `format` and [schema_registry]",
             registry.address

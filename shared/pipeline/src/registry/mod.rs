@@ -3,7 +3,7 @@
 mod confluent;
 mod glue;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use frazil_config::{Format, RegistryKind};
@@ -18,7 +18,7 @@ use crate::{Result, Services};
 pub type Registered = std::result::Result<(Format, WriterSchema), String>;
 
 /// Those of one batch.
-pub type Schemas = HashMap<SchemaId, Arc<Registered>>;
+pub type Schemas = BTreeMap<SchemaId, Arc<Registered>>;
 
 pub struct Registry {
     pub address: String,

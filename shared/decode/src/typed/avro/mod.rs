@@ -52,7 +52,13 @@ impl<'a> Reader<'a> for AvroReader<'a> {
     const HAS_FIELDS_IN_ORDER: bool = true;
 
     #[inline(always)]
-    fn usual_fields(&mut self, fields: &[Field], slots: &[Slot], columns: &mut [Column], row: usize) -> usize {
+    fn usual_fields(
+        &mut self,
+        fields: &[Field],
+        slots: &[Slot],
+        columns: &mut [Column],
+        row: usize,
+    ) -> usize {
         usual::fields(self, fields, slots, columns, row)
     }
 

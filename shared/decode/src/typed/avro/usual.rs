@@ -41,9 +41,10 @@ impl Usual {
             (Wire::Long, Meaning::Plain) => Kind::Long,
             (Wire::Double, Meaning::Plain) => Kind::Double,
             (Wire::Text, Meaning::Plain) => Kind::Text,
-            (Wire::Long, Meaning::Timestamp { unit: unit @ (Unit::Millis | Unit::Micros), zoned }) => {
-                Kind::Timestamp { micros: (unit.nanos() / 1000) as u32, zoned }
-            }
+            (
+                Wire::Long,
+                Meaning::Timestamp { unit: unit @ (Unit::Millis | Unit::Micros), zoned },
+            ) => Kind::Timestamp { micros: (unit.nanos() / 1000) as u32, zoned },
             _ => return None,
         };
         Some(Self { kind, branch })
@@ -73,7 +74,13 @@ pub(super) fn fields(
 }
 
 #[inline(always)]
-fn take(reader: &mut AvroReader, usual: Usual, mut target: &Target, column: &mut Column, row: usize) -> Option<()> {
+fn take(
+    reader: &mut AvroReader,
+    usual: Usual,
+    mut target: &Target,
+    column: &mut Column,
+    row: usize,
+) -> Option<()> {
     if column.len > row || column.notation.is_some() {
         return None;
     }
@@ -94,11 +101,13 @@ fn take(reader: &mut AvroReader, usual: Usual, mut target: &Target, column: &mut
         }
         (Kind::Text, Values::String(strings)) => {
             let bytes = reader.bytes().ok()?;
-            (bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok()).then(|| strings.push(bytes))?
+            (bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok())
+                .then(|| strings.push(bytes))?
         }
-        (Kind::Timestamp { micros, zoned }, Values::Timestamp { values, zoned: wanted, in_nanos: false })
-            if zoned == *wanted =>
-        {
+        (
+            Kind::Timestamp { micros, zoned },
+            Values::Timestamp { values, zoned: wanted, in_nanos: false },
+        ) if zoned == *wanted => {
             let ticks = reader.long().ok()?.checked_mul(micros.into())?;
             MICROS_RANGE.contains(&ticks).then(|| values.push(ticks))?
         }

@@ -9,11 +9,12 @@ use frazil_table::manifest::{Content, Entry};
 use frazil_table::scan::scan;
 use frazil_table::snapshot::NewSnapshot;
 use frazil_table::writer::TableWriter;
+use frazil_table::writer::runs;
 use iceberg::spec::Operation;
 
 use super::{InTransit, Redrive};
 use crate::batch::Source;
-use crate::commit::{Arrival, by_names, runs};
+use crate::commit::{Arrival, by_names};
 use crate::deadline::{check_not_stale, require_committed};
 use crate::ingest::{DEAD_LETTER_FORMAT, Ingested, write_pending};
 use crate::{Error, Pipeline, Remedy, Result, columns};

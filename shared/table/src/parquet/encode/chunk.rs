@@ -64,7 +64,10 @@ impl Chunk {
     }
 
     pub fn open_page_memory(&self) -> usize {
-        self.definitions.memory() + self.repetitions.memory() + self.indices.len() * 2 + self.plain.len()
+        self.definitions.memory()
+            + self.repetitions.memory()
+            + self.indices.len() * 2
+            + self.plain.len()
     }
 
     /// The slots are those of whole rows, so a page never ends inside one.

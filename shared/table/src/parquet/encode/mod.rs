@@ -81,9 +81,10 @@ impl FileEncoder {
         Ok(())
     }
 
-    /// Writes the last rows. Each column is finished in turn, while it is in the processor's
-    /// cache, and the next gets its memory.
-    pub fn finish_with(mut self, rows: &RecordBatch) -> Result<EncodedFile> {
+    /// For a file that compaction will replace, so that its time counts for more than its size.
+    /// Each column is finished in turn, while it is in the processor's cache.
+    pub(super) fn finish_with(mut self, rows: &RecordBatch) -> Result<EncodedFile> {
+        self.compressor.stores_small_pages = true;
         let last_step = rows.num_rows().saturating_sub(STEP_ROWS)..rows.num_rows();
         if last_step.start > 0 {
             self.write(&rows.slice(0, last_step.start))?;
@@ -143,8 +144,7 @@ impl FileEncoder {
 
     /// Hands over the bytes written since the last time, if there are at least `fewest`.
     pub fn take_bytes(&mut self, fewest: usize) -> Option<Bytes> {
-        (self.writer.inner().len() >= fewest)
-            .then(|| take(self.writer.inner_mut()).into())
+        (self.writer.inner().len() >= fewest).then(|| take(self.writer.inner_mut()).into())
     }
 
     pub fn finish(mut self) -> Result<EncodedFile> {
@@ -161,7 +161,13 @@ impl FileEncoder {
     }
 }
 
-fn each_leaf(format: &FileFormat, rows: &RecordBatch, step: Range<usize>, visit: &mut Visit) -> Result<()> {
-    let (slots, mut columns) = (Slots::rows(step), format.arrow.fields().iter().zip(rows.columns()));
+fn each_leaf(
+    format: &FileFormat,
+    rows: &RecordBatch,
+    step: Range<usize>,
+    visit: &mut Visit,
+) -> Result<()> {
+    let (slots, mut columns) =
+        (Slots::rows(step), format.arrow.fields().iter().zip(rows.columns()));
     columns.try_for_each(|(field, array)| slots.descend(field, array, visit))
 }

@@ -17,6 +17,7 @@ thread_local! {
     static ZSTD: RefCell<zstd::zstd_safe::CCtx<'static>> = RefCell::new(zstd::zstd_safe::CCtx::create());
 }
 
+/// Below this, setting up zstd's tables takes most of its time, and it saves a quarter of a page.
 const SMALL_PAGE_BYTES: usize = 1024;
 
 /// A zstd frame of one block that is not compressed.
@@ -25,7 +26,9 @@ fn stored_frame(page: &[u8]) -> Bytes {
     /// One segment, whose size follows in four bytes.
     const DESCRIPTOR: u8 = 0b1010_0000;
     let (size, last_raw_block) = (page.len() as u32, (page.len() as u32) << 3 | 1);
-    [&MAGIC[..], &[DESCRIPTOR], &size.to_le_bytes(), &last_raw_block.to_le_bytes()[..3], page].concat().into()
+    [&MAGIC[..], &[DESCRIPTOR], &size.to_le_bytes(), &last_raw_block.to_le_bytes()[..3], page]
+        .concat()
+        .into()
 }
 
 pub(super) struct Compressor {
@@ -37,7 +40,7 @@ pub(super) struct Compressor {
 
 impl Compressor {
     pub fn new(codec: Compression) -> Self {
-        Self { codec, stores_small_pages: true, page: Vec::new() }
+        Self { codec, stores_small_pages: false, page: Vec::new() }
     }
 
     fn compress(&self, page: &[u8]) -> Result<Bytes> {
