@@ -5,7 +5,7 @@
 mod positions;
 mod reapply;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail, ensure};
 use frazil_config::Start;
 use frazil_pipeline::batch::Batch;
-use frazil_pipeline::ingest::Receipt;
+use frazil_pipeline::ingest::{Receipt, Turn};
 use frazil_pipeline::{Deadline, Error, Remedy};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tokio::runtime::Handle;
@@ -26,6 +26,8 @@ use crate::kafka::{self, Inbox, Raw, Topic};
 const TICK: Duration = Duration::from_millis(50);
 /// Reading through fewer taken offsets than this is quicker than jumping over them.
 const WORTH_SKIPPING: i64 = 10_000;
+/// One batch is on its way for each core. Decoding is in order, so more would only take memory.
+const MAX_IN_FLIGHT: usize = 4;
 const ENDLESS: i64 = i64::MAX;
 
 struct Assigned {
@@ -46,7 +48,11 @@ pub(super) struct Reader<'a> {
     assigned: BTreeMap<i32, Assigned>,
     batch: Batch,
     batch_began: Instant,
-    in_flight: Option<JoinHandle<(Batch, Result<Receipt, Error>)>>,
+    /// The oldest first.
+    in_flight: VecDeque<JoinHandle<(Batch, Result<Receipt, Error>)>>,
+    turn: Turn,
+    /// Emptied batches, whose memory the system need not hand out again.
+    spares: Vec<Batch>,
     /// Whether partitions have been assigned since the last revocation, be they none.
     is_assigned: bool,
     must_reposition: bool,
@@ -101,7 +107,9 @@ impl<'a> Reader<'a> {
             assigned: BTreeMap::new(),
             batch: empty_batch(config),
             batch_began: Instant::now(),
-            in_flight: None,
+            in_flight: VecDeque::new(),
+            turn: Turn::default(),
+            spares: Vec::new(),
             is_assigned: false,
             must_reposition: false,
             has_reapplied: false,
@@ -136,7 +144,7 @@ impl<'a> Reader<'a> {
             {
                 self.dispatch()?;
             }
-            if self.in_flight.as_ref().is_some_and(JoinHandle::is_finished) {
+            while self.in_flight.front().is_some_and(JoinHandle::is_finished) {
                 self.settle()?;
             }
             if std::mem::take(&mut self.must_reposition) && !self.assigned.is_empty() {
@@ -252,19 +260,23 @@ impl<'a> Reader<'a> {
         if self.batch.partitions.is_empty() {
             return Ok(());
         }
-        let config = &self.job.pipeline.config;
-        let spare = self.settle()?.unwrap_or_else(|| empty_batch(config));
+        if self.in_flight.len() >= self.runtime.metrics().num_workers().min(MAX_IN_FLIGHT) {
+            self.settle()?;
+        }
+        let spare = self.spares.pop().unwrap_or_else(|| empty_batch(&self.job.pipeline.config));
+        let turn = self.turn.take();
         let (job, batch) = (self.job.clone(), std::mem::replace(&mut self.batch, spare));
-        self.in_flight = Some(self.runtime.spawn(async move {
-            let receipt = job.persevere(|| job.pipeline.ingest(&batch, Deadline::NONE)).await;
+        self.in_flight.push_back(self.runtime.spawn(async move {
+            let ingest = || job.pipeline.ingest_in_turn(&batch, Deadline::NONE, &turn);
+            let receipt = job.persevere(ingest).await;
             (batch, receipt)
         }));
         Ok(())
     }
 
-    /// Waits for the batch in flight, and returns it emptied.
-    fn settle(&mut self) -> Result<Option<Batch>> {
-        let Some(in_flight) = self.in_flight.take() else { return Ok(None) };
+    /// Waits for the oldest batch in flight.
+    fn settle(&mut self) -> Result<()> {
+        let Some(in_flight) = self.in_flight.pop_front() else { return Ok(()) };
         let (mut batch, receipt) = self.runtime.block_on(in_flight)?;
         let receipt = receipt?;
         self.job.tally.add_ingest(receipt.counts);
@@ -283,11 +295,12 @@ impl<'a> Reader<'a> {
             );
         }
         batch.clear();
-        Ok(Some(batch))
+        self.spares.push(batch);
+        Ok(())
     }
 
     fn flush(&mut self) -> Result<()> {
         self.dispatch()?;
-        self.settle().map(drop)
+        (0..self.in_flight.len()).try_for_each(|_| self.settle())
     }
 }

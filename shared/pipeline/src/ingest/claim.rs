@@ -45,13 +45,16 @@ impl<'a> Stream<'a> {
         progress.origin.is_some() && progress.spans.covers(&self.delivered.covers.clone().into())
     }
 
-    /// The records outside the cursor's spans, with their partition.
+    /// The batch's offsets outside the cursor's spans.
+    pub fn wanted(&self) -> Spans {
+        Spans::from(self.delivered.covers.clone()).without(&self.cursor.progress.spans)
+    }
+
+    /// The records at those, with their partition.
     pub fn fresh(&self) -> impl Iterator<Item = (i32, &'a Record)> + use<'a> {
         let (partition, records) = (self.id.partition, &self.delivered.records);
-        let wanted =
-            Spans::from(self.delivered.covers.clone()).without(&self.cursor.progress.spans);
         let index = move |offset| records.partition_point(|record| record.offset < offset);
-        let runs = Vec::from(wanted.ranges())
+        let runs = Vec::from(self.wanted().ranges())
             .into_iter()
             .map(move |range| &records[index(range.start)..index(range.end)]);
         runs.flatten().map(move |record| (partition, record))

@@ -18,6 +18,7 @@ mod rows;
 mod schemas;
 mod sink;
 mod target;
+mod turn;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -38,6 +39,8 @@ pub(crate) use self::route::routed_tables;
 pub use self::rows::{RowWriter, Rows};
 pub use self::sink::check_settings;
 pub(crate) use self::target::Target;
+use self::turn::Stage;
+pub use self::turn::Turn;
 use crate::batch::{Batch, PartitionRecords, Source};
 use crate::control::running;
 use crate::deadline::{check_not_stale, require_committed, retrying};
@@ -94,6 +97,7 @@ type Group<'a> = [(i32, &'a PartitionRecords)];
 struct Invocation<'a> {
     pipeline: &'a Pipeline,
     batch: &'a Batch,
+    turn: &'a Turn,
     /// Records read before a reset must not be taken for the generation after it.
     generation: std::sync::OnceLock<i32>,
 }
@@ -101,7 +105,20 @@ struct Invocation<'a> {
 impl Pipeline {
     /// When this returns, every record of the batch is in a registered result or in the table.
     pub async fn ingest(&self, batch: &Batch, deadline: Deadline) -> Result<Receipt> {
-        let invocation = Invocation { pipeline: self, batch, generation: Default::default() };
+        self.ingest_in_turn(batch, deadline, &Turn::default()).await
+    }
+
+    /// The same, for one of several batches that are on their way at once.
+    pub async fn ingest_in_turn(
+        &self,
+        batch: &Batch,
+        deadline: Deadline,
+        turn: &Turn,
+    ) -> Result<Receipt> {
+        // What a change means depends on all that was taken before it.
+        let is_in_step = self.config.takes_changes() || batch.partitions.len() > MAX_STREAMS;
+        turn.wait_for(if is_in_step { Stage::Registered } else { Stage::Decoded }).await?;
+        let invocation = Invocation { pipeline: self, batch, turn, generation: Default::default() };
         let mut receipt = Receipt { counts: Ingested::default(), progress: BTreeMap::new() };
         let partitions: Vec<_> =
             batch.partitions.iter().map(|(partition, records)| (*partition, records)).collect();
@@ -109,6 +126,8 @@ impl Pipeline {
             let taken = deadline.limit(invocation.take_all(group, &mut receipt)).await;
             taken.map_err(|error| self.blame(error.within(describe(batch, group))))?;
         }
+        turn.wait_for(Stage::Registered).await?;
+        turn.reach(Stage::Registered);
         let counts = &mut receipt.counts;
         counts.duplicates =
             (batch.record_count() as u64).saturating_sub(counts.rows + counts.dead_letters);
@@ -144,9 +163,10 @@ impl Invocation<'_> {
 
     /// Takes as many of the group's records as fit in memory, which is nearly always all.
     async fn attempt<'a>(&self, group: &Group<'a>) -> Result<(Vec<Stream<'a>>, Ingested)> {
-        let pipeline = self.pipeline;
+        let (pipeline, is_early) = (self.pipeline, !self.turn.has_come());
         let (target, mut streams) = self.read_cursors(group).await?;
         if streams.iter().all(Stream::is_done) {
+            let streams = if is_early { self.await_turn(group).await?.1 } else { streams };
             return Ok((streams, Ingested::default()));
         }
         let (started, generation) = (pipeline.now(), streams[0].id.generation);
@@ -194,8 +214,21 @@ impl Invocation<'_> {
             .derive_all(&target, &blank, main_rows)
             .await
             .inspect_err(|_| pipeline.forget_target())?;
+        if stopped_at.is_none() && group.len() == self.batch.partitions.len() {
+            self.turn.reach(Stage::Decoded);
+        }
         let Written { rows, routed, dead_letters, counts } =
             files::write(&pipeline.lake, &blank, decoded, derived).await?;
+        if is_early {
+            let (current, moved) = self.await_turn(group).await?;
+            let is_as_foreseen = current.control_version == target.control_version
+                && current.main().table.uuid() == target.main().table.uuid()
+                && moved.iter().map(Stream::wanted).eq(streams.iter().map(Stream::wanted));
+            if !is_as_foreseen {
+                return Ok((moved, Ingested::default()));
+            }
+            streams = moved;
+        }
 
         let (id, source) = (pipeline.lake.host.random(), streams[0].id.source.clone());
         let sequence =
@@ -219,6 +252,12 @@ impl Invocation<'_> {
         check_not_stale(&*pipeline.lake.host, started)?;
         require_committed(Outcome::of(pipeline.ledger.register(&result, &changes).await)?)?;
         Ok((streams, counts))
+    }
+
+    /// Gives the cursors as the batch before has left them.
+    async fn await_turn<'a>(&self, group: &Group<'a>) -> Result<(Arc<Target>, Vec<Stream<'a>>)> {
+        self.turn.wait_for(Stage::Registered).await?;
+        self.read_cursors(group).await
     }
 
     async fn read_cursors<'a>(&self, group: &Group<'a>) -> Result<(Arc<Target>, Vec<Stream<'a>>)> {
