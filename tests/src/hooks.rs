@@ -1,12 +1,15 @@
 //! Ways to get between the steps of real work on real services.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use async_trait::async_trait;
+use bytes::Bytes;
 use frazil_table::catalog::{Catalog, Change, NewTable, Outcome};
+use frazil_table::storage::{Object, Storage, Upload};
 use frazil_table::{Host, Lake, Result, SystemHost, Table};
 use futures::FutureExt;
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, OptionFuture};
 use iceberg::TableUpdate;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -56,6 +59,42 @@ impl Catalog for Hooked {
         assert!(matches!(self.catalog.commit(base, change).await?, Outcome::Committed));
         hook.await;
         Ok(Outcome::Conflict)
+    }
+}
+
+struct HookedStorage {
+    storage: Arc<dyn Storage>,
+    hook: Mutex<Option<BoxFuture<'static, ()>>>,
+}
+
+/// Runs `hook` just before the lake's first object is stored.
+pub fn on_first_put(lake: &mut Lake, hook: impl Future<Output = ()> + Send + 'static) {
+    let hook = Some(hook.boxed()).into();
+    lake.storage = Arc::new(HookedStorage { storage: lake.storage.clone(), hook });
+}
+
+#[async_trait]
+impl Storage for HookedStorage {
+    async fn get(&self, url: &str, range: Option<Range<u64>>) -> Result<Bytes> {
+        self.storage.get(url, range).await
+    }
+
+    async fn put(&self, url: &str, bytes: Bytes) -> Result<()> {
+        let hook = self.hook.lock().unwrap().take();
+        OptionFuture::from(hook).await;
+        self.storage.put(url, bytes).await
+    }
+
+    async fn upload(&self, url: &str) -> Result<Box<dyn Upload>> {
+        self.storage.upload(url).await
+    }
+
+    async fn list(&self, folder: &str, after: Option<&str>) -> Result<Vec<Object>> {
+        self.storage.list(folder, after).await
+    }
+
+    async fn delete(&self, urls: &[String]) -> Result<()> {
+        self.storage.delete(urls).await
     }
 }
 

@@ -92,6 +92,39 @@ fn escapes_a_bom_and_records_out_of_order_or_repeated_change_nothing() {
 }
 
 #[test]
+fn members_in_any_order_and_topics_in_turn_give_one_batch_for_each_topic() {
+    let record = |topic, offset| json!({"headers": [{"h": [offset]}], "key": "aw==", "new": {"a": [1]}, "offset": offset, "partition": 2, "topic": topic, "value": "dg=="});
+    let event = json!({"records": {"x": [record("b", 1), record("a", 2), record("b", 3)]}, "eventSourceArn": "arn"});
+    let batches = event::parse(format!("{event:#}").as_bytes()).unwrap();
+    let found = batches.iter().flat_map(|batch| {
+        assert_eq!(batch.cluster.as_deref(), Some("arn"));
+        batch.partitions[&2].records.iter().map(move |record| {
+            let bytes = [record.key, record.value].map(|slice| batch.bytes(slice.unwrap()));
+            (&*batch.topic, record.offset, bytes.concat(), batch.header(record, b"h").unwrap()[0])
+        })
+    });
+    let expected = [("a", 2), ("b", 1), ("b", 3)]
+        .map(|(topic, offset)| (topic, offset, b"kv".to_vec(), offset as u8));
+    assert_eq!((batches.len(), found.collect::<Vec<_>>()), (2, expected.into()));
+}
+
+#[test]
+fn a_damaged_event_is_refused_whenever_it_is_not_json() {
+    let mut batch = frazil_tests::records::numbered("t", 0..2);
+    batch.add_header(b"h", Some(b"\xff"));
+    frazil_tests::records::add(&mut batch, 0, 2, "some value");
+    let whole = event::encode(&batch);
+    for (at, byte) in itertools::iproduct!(0..whole.len(), *b"\"\\,:{}[]0n \n\xff") {
+        let mut damaged = whole.clone();
+        damaged[at] = byte;
+        for text in [&damaged[..], &damaged[..at]] {
+            let is_json = serde_json::from_slice::<Value>(text).is_ok();
+            assert!(event::parse(text).is_err() || is_json, "{}", text.escape_ascii());
+        }
+    }
+}
+
+#[test]
 fn what_is_not_an_event_is_refused_with_the_reason() {
     let deep = format!(r#"{{"other":{}"#, "[".repeat(1_000_000));
     for (text, reason) in [
@@ -105,6 +138,8 @@ fn what_is_not_an_event_is_refused_with_the_reason() {
             r#"{"records":{"t-0":[{"topic":"t","partition":0,"offset":-4}]}}"#,
             "no record of Kafka's has such a position",
         ),
+        (r#"{"records":{"t-0":[{"topic":"t","value":"","value":""}]}}"#, "one of its fields twice"),
+        (r#"{"records":{"t-0":[{"topic":"t","offset":"4"}]}}"#, "wrong type (line 1, column 42)"),
         (r#"{"records":{"t-0":["#, "ends early"),
         (&deep, "not a Kafka event"),
     ] {

@@ -107,6 +107,79 @@ fn numbers_and_strings_read_as_serde_json_reads_them() {
     }
 }
 
+/// Short numbers are read eight bytes at a time.
+#[test]
+fn every_short_spelling_of_a_number_reads_as_serde_json_reads_it() {
+    let longer = |texts: &Vec<String>| {
+        let alphabet = if texts[0].len() < 4 { "019.-e:/" } else { "07." };
+        Some(
+            texts
+                .iter()
+                .flat_map(|text| alphabet.chars().map(move |c| format!("{text}{c}")))
+                .collect::<Vec<_>>(),
+        )
+    };
+    let spellings = std::iter::successors(Some(vec![String::new()]), longer).take(10).flatten();
+    let mut rng = fastrand::Rng::with_seed(3);
+    let texts = Vec::from_iter(spellings.filter(|text| text.len() < 5 || rng.u8(..) < 8));
+    let records = Vec::from_iter(
+        texts
+            .iter()
+            .map(|text| format!(r#"{{"n":{text},"x":{text},"padding":null}}"#).into_bytes()),
+    );
+    let (rows, rejected) = decode("columns = { x = 'double', n = 'long' }", &[], &records);
+    let (mut longs, mut doubles) = (
+        rows["n"].as_primitive::<Int64Type>().iter(),
+        rows["x"].as_primitive::<Float64Type>().iter(),
+    );
+    for (offset, text) in (0..).zip(&texts) {
+        let expected = serde_json::from_str::<f64>(text);
+        let is_valid = expected
+            .as_ref()
+            .map_or_else(|error| error.to_string().contains("out of range"), |_| true);
+        assert_eq!(rejected.binary_search(&offset).is_err(), is_valid, "{text}");
+        if is_valid {
+            let (long, double) = (longs.next().unwrap(), doubles.next().unwrap());
+            if let (Ok(number), false) = (expected, text.contains('e')) {
+                assert_eq!(
+                    (long, double),
+                    ((number.fract() == 0.0).then_some(number as i64), Some(number)),
+                    "{text}"
+                );
+            }
+        }
+    }
+    assert!(rows.num_rows() > 1000);
+}
+
+#[test]
+fn keys_find_their_columns_in_any_order_and_however_alike_or_long_they_are() {
+    let mut rng = fastrand::Rng::with_seed(4);
+    let name = |index: usize| format!("the_same_{}{}_the_same", "x".repeat(index / 4), index % 4);
+    let record = |row: usize| {
+        let spaces = |rng: &mut fastrand::Rng| if rng.u8(..8) == 0 { " " } else { "" };
+        let mut members = Vec::from_iter((0..80).map(|index| {
+            format!(
+                r#""{}"{}:{}{}"#,
+                name(index),
+                spaces(&mut rng),
+                spaces(&mut rng),
+                row * 100 + index
+            )
+        }));
+        if row % 10 < 3 {
+            rng.shuffle(&mut members);
+        }
+        format!("{{{}}}", members.join(",")).into_bytes()
+    };
+    let records = Vec::from_iter((0..300).map(record));
+    let rows = decode("", &records, &records).0;
+    for index in 0..80 {
+        let values = rows[&name(index)].as_primitive::<Int64Type>();
+        assert!(values.iter().eq((0..300).map(|row| Some(row * 100 + index as i64))), "{index}");
+    }
+}
+
 #[test]
 #[ignore = "needs FRAZIL_TEST_DATA"]
 fn every_text_that_parsers_must_accept_is_accepted() {

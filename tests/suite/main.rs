@@ -35,6 +35,7 @@ mod serving;
 mod shaping;
 mod simulation;
 mod stops;
+mod turns;
 mod upserts;
 mod values;
 mod views;

@@ -28,6 +28,7 @@ fn round_trip(rng: &mut Rng, format: &FileFormat, rows: &RecordBatch) -> Parquet
     }
     let file = encoder.finish().unwrap();
     assert!(read(file.bytes, format) == *rows);
+    assert!(read(format.encode(rows).unwrap().bytes, format) == *rows);
 
     let mut reference = ArrowWriter::try_new(Vec::new(), rows.schema(), None).unwrap();
     reference.write(rows).unwrap();

@@ -18,7 +18,7 @@ const DEFAULTS: [(&str, &str); 5] = [
     ("session.timeout.ms", "10000"),
     ("heartbeat.interval.ms", "1000"),
     ("fetch.queue.backoff.ms", "2"),
-    ("queued.max.messages.kbytes", "4096"),
+    ("queued.max.messages.kbytes", "1024"),
 ];
 /// The guarantees rest on these.
 const FIXED: [(&str, &str); 7] = [

@@ -207,7 +207,7 @@ impl Job {
         &self,
         attempt: impl Fn() -> F,
     ) -> Result<T, Error> {
-        let started = Instant::now();
+        let mut failing_since = None;
         loop {
             let error = match attempt().await {
                 Err(error)
@@ -217,7 +217,8 @@ impl Job {
                 }
                 outcome => return outcome,
             };
-            if self.is_stopping() || (self.options.has_end() && started.elapsed() > PATIENCE) {
+            let failing_for = failing_since.get_or_insert_with(Instant::now).elapsed();
+            if self.is_stopping() || (self.options.has_end() && failing_for > PATIENCE) {
                 return Err(error);
             }
             tracing::warn!("{error}; trying again");

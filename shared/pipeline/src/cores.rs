@@ -1,6 +1,7 @@
 //! Spreads work over the machine's cores.
 
 use futures::{StreamExt, TryStreamExt, stream};
+use tokio::task::JoinSet;
 
 use crate::{Error, Remedy, Result};
 
@@ -21,13 +22,23 @@ pub(crate) async fn on_all_cores<T: Send + 'static>(
     Ok(done.into_iter().map(|(_, result)| result).collect())
 }
 
-/// On another core, but ended with its caller.
 async fn spawned<T: Send + 'static>(
     number: usize,
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<(usize, T)> {
-    let mut task = tokio::task::JoinSet::new();
-    task.spawn(work);
-    let joined = task.join_next().await.expect("just spawned");
-    Ok((number, joined.map_err(|panic| Error::new(Remedy::Repair, panic.to_string()))??))
+    Ok((number, Spawned::new(work).join().await?))
+}
+
+/// Work on another core, which ends if this is dropped.
+pub(crate) struct Spawned<T>(JoinSet<Result<T>>);
+
+impl<T: Send + 'static> Spawned<T> {
+    pub fn new(work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
+        Self(JoinSet::from_iter([work]))
+    }
+
+    pub async fn join(mut self) -> Result<T> {
+        let joined = self.0.join_next().await.expect("it has one task");
+        joined.map_err(|panic| Error::new(Remedy::Repair, panic.to_string()))?
+    }
 }

@@ -11,7 +11,8 @@ use crate::parquet::{Describer, EncodedFile, FileEncoder, FileFormat};
 use crate::partition::{Partition, Partitioner};
 use crate::{Lake, Result, Table, in_parallel};
 
-/// A partition's rows are copied together so many at a time, which stay in the processor's cache.
+/// A partition's rows are copied together and encoded once there are so many, while they are still
+/// in the processor's cache.
 const GATHERED_ROWS: u64 = 4096;
 
 /// Stores a file under a fresh name. Partition values stay out of it: they are records' text.

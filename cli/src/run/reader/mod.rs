@@ -260,7 +260,8 @@ impl<'a> Reader<'a> {
         if self.batch.partitions.is_empty() {
             return Ok(());
         }
-        if self.in_flight.len() >= self.runtime.metrics().num_workers().min(MAX_IN_FLIGHT) {
+        let most = if self.job.pipeline.config.takes_changes() { 1 } else { MAX_IN_FLIGHT };
+        if self.in_flight.len() >= self.runtime.metrics().num_workers().min(most) {
             self.settle()?;
         }
         let spare = self.spares.pop().unwrap_or_else(|| empty_batch(&self.job.pipeline.config));

@@ -9,23 +9,26 @@ use frazil_table::snapshot::NewSnapshot;
 use frazil_table::writer::TableWriter;
 use iceberg::spec::Operation;
 
+use crate::cores::Spawned;
 use crate::deadline::{Retries, check_not_abandoned, require_committed};
 use crate::retype::Retypes;
 use crate::{Error, Pipeline, Remedy, Result};
 
 /// A random mark of the last fill.
 pub(super) const FILLED: &str = "frazil.filled";
-const MAX_MEMORY: usize = 128 << 20;
+/// So much is gathered while as much again is being written.
+const MAX_MEMORY: usize = 48 << 20;
 
 pub(super) struct Additions {
     pub table: Table,
     batches: Vec<RecordBatch>,
+    writing: Option<Spawned<Vec<Arc<DataFile>>>>,
     files: Vec<Arc<DataFile>>,
 }
 
 impl Additions {
     pub fn to(table: Table) -> Self {
-        Self { table, batches: Vec::new(), files: Vec::new() }
+        Self { table, batches: Vec::new(), writing: None, files: Vec::new() }
     }
 
     pub async fn add(&mut self, pipeline: &Pipeline, rows: RecordBatch) -> Result<()> {
@@ -37,14 +40,27 @@ impl Additions {
         Ok(())
     }
 
+    /// On another core, once the last write has ended.
     async fn write(&mut self, pipeline: &Pipeline) -> Result<()> {
-        let writer = TableWriter::new(&pipeline.lake, &self.table)?;
-        self.files.extend(writer.regroup(&std::mem::take(&mut self.batches)).await?);
+        self.settle().await?;
+        let (lake, table) = (pipeline.lake.clone(), self.table.clone());
+        let batches = std::mem::take(&mut self.batches);
+        self.writing = Some(Spawned::new(async move {
+            Ok(TableWriter::new(&lake, &table)?.regroup(&batches).await?)
+        }));
+        Ok(())
+    }
+
+    async fn settle(&mut self) -> Result<()> {
+        if let Some(writing) = self.writing.take() {
+            self.files.extend(writing.join().await?);
+        }
         Ok(())
     }
 
     pub async fn commit(mut self, pipeline: &Pipeline, started: i64) -> Result<()> {
         self.write(pipeline).await?;
+        self.settle().await?;
         let (lake, mut table) = (&pipeline.lake, self.table.clone());
         let (manifests, mut retries) = (lake.manifests(), Retries::new(&*lake.host));
         let mark = lake.host.uuid().to_string();

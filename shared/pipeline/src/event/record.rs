@@ -10,6 +10,7 @@ use crate::batch::{Batch, Extra, Slice};
 
 #[derive(Clone, Copy)]
 enum Field {
+    Topic,
     Partition,
     Offset,
     Timestamp,
@@ -24,7 +25,7 @@ enum Field {
 
 /// As Lambda writes them and in its order, with quotes and colon.
 const FIELDS: [(&str, Field); 10] = [
-    (r#""topic":"#, Field::Other),
+    (r#""topic":"#, Field::Topic),
     (r#""partition":"#, Field::Partition),
     (r#""offset":"#, Field::Offset),
     (r#""timestamp":"#, Field::Timestamp),
@@ -41,13 +42,18 @@ pub(super) fn read(scanner: &mut Scanner, batches: &mut Batches) -> Read<()> {
     let batch = batches.of(&topic(scanner)?);
     let (mut partition, mut offset, mut timestamp) = (None, None, None);
     let (mut key, mut value, mut key_schema, mut value_schema) = (None, None, None, None);
-    let mut expected = &FIELDS[..];
+    let (mut expected, mut seen) = (&FIELDS[..], 0u16);
     each_item(
         scanner,
         b'{',
         #[inline(always)]
         |scanner| {
-            match field(scanner, &mut expected)? {
+            let field = field(scanner, &mut expected)?;
+            if seen & 1 << field as u16 != 0 && !matches!(field, Field::Other) {
+                return Err(Flaw::Repeated);
+            }
+            seen |= 1 << field as u16;
+            match field {
                 Field::Partition => partition = Some(whole(scanner)?),
                 Field::Offset => offset = Some(whole(scanner)?),
                 Field::Timestamp => timestamp = optional(scanner, whole)?,
@@ -57,8 +63,8 @@ pub(super) fn read(scanner: &mut Scanner, batches: &mut Batches) -> Read<()> {
                 Field::Headers => scanner.lend(|scanner| headers(scanner, batch))?,
                 Field::KeySchema => key_schema = scanner.lend(schema_id)?,
                 Field::ValueSchema => value_schema = scanner.lend(schema_id)?,
-                Field::Other if scanner.unescaped_string().is_some() => {}
-                Field::Other => scanner.lend(skip)?,
+                Field::Topic | Field::Other if scanner.unescaped_string().is_some() => {}
+                Field::Topic | Field::Other => scanner.lend(skip)?,
             }
             Ok(())
         },

@@ -8,6 +8,7 @@ use frazil_decode::{Fault, Scanner};
 pub(super) enum Flaw {
     Json(Fault),
     WrongType,
+    Repeated,
     Missing(&'static str),
     Record { partition: i32, offset: i64, problem: &'static str },
 }
@@ -30,6 +31,7 @@ impl Flaw {
             Self::Missing(field) => format!("`{field}` is missing"),
             _ if after.trim_ascii().is_empty() => "the text ends early".into(),
             Self::Json(fault) => format!("it is not valid JSON: {}", fault.problem()),
+            Self::Repeated => "a record has one of its fields twice".into(),
             Self::WrongType => "a field has the wrong type".into(),
         };
         let lines = before.split(|byte| *byte == b'\n').enumerate();

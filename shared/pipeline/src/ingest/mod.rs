@@ -216,6 +216,8 @@ impl Invocation<'_> {
             .inspect_err(|_| pipeline.forget_target())?;
         if stopped_at.is_none() && group.len() == self.batch.partitions.len() {
             self.turn.reach(Stage::Decoded);
+            // The next batch has been woken on this thread, and could not move to another.
+            tokio::task::yield_now().await;
         }
         let Written { rows, routed, dead_letters, counts } =
             files::write(&pipeline.lake, &blank, decoded, derived).await?;

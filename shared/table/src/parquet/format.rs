@@ -88,6 +88,7 @@ impl FileFormat {
         Ok(Self { schema, arrow, parquet, ..self.clone() })
     }
 
+    /// For short-lived files, whose time counts for more than their size: zstd skips small pages.
     pub fn encode(&self, rows: &RecordBatch) -> Result<EncodedFile> {
         FileEncoder::new(self)?.finish_with(rows)
     }

@@ -69,8 +69,10 @@ impl FileEncoder {
 
     /// The rows must be in the format's Arrow schema.
     pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
-        for start in (0..rows.num_rows()).step_by(STEP_ROWS) {
-            let step = start..rows.num_rows().min(start + STEP_ROWS);
+        let mut unwritten = 0..rows.num_rows();
+        while !unwritten.is_empty() {
+            let step = unwritten.start..unwritten.end.min(unwritten.start + self.room());
+            unwritten.start = step.end;
             self.open_row_group(step.len());
             let mut chunks = self.chunks.iter_mut();
             each_leaf(&self.format, rows, step, &mut |slots, leaf| {
@@ -81,13 +83,15 @@ impl FileEncoder {
         Ok(())
     }
 
-    /// For a file that compaction will replace, so that its time counts for more than its size.
-    /// Each column is finished in turn, while it is in the processor's cache.
+    /// Writes the last rows, with small pages left as they are. Each column is finished in turn,
+    /// while it is in the processor's cache.
     pub(super) fn finish_with(mut self, rows: &RecordBatch) -> Result<EncodedFile> {
         self.compressor.stores_small_pages = true;
-        let last_step = rows.num_rows().saturating_sub(STEP_ROWS)..rows.num_rows();
-        if last_step.start > 0 {
-            self.write(&rows.slice(0, last_step.start))?;
+        let mut last_step = 0..rows.num_rows();
+        while last_step.len() > self.room() {
+            let length = self.room();
+            self.write(&rows.slice(last_step.start, length))?;
+            last_step.start += length;
         }
         if !last_step.is_empty() {
             self.open_row_group(last_step.len());
@@ -101,6 +105,11 @@ impl FileEncoder {
             row_group.close()?;
         }
         self.finish()
+    }
+
+    /// The most rows of the next step.
+    fn room(&self) -> usize {
+        STEP_ROWS.min(self.format.row_group_rows() - self.rows)
     }
 
     /// Unless one is open. Either way it gets so many more rows.
