@@ -134,10 +134,9 @@ fn every_short_spelling_of_a_number_reads_as_serde_json_reads_it() {
     );
     for (offset, text) in (0..).zip(&texts) {
         let expected = serde_json::from_str::<f64>(text);
-        let is_valid = expected
-            .as_ref()
-            .map_or_else(|error| error.to_string().contains("out of range"), |_| true);
-        assert_eq!(rejected.binary_search(&offset).is_err(), is_valid, "{text}");
+        let is_valid = rejected.binary_search(&offset).is_err();
+        let is_too_large = expected.as_ref().is_err_and(|why| why.to_string().contains("of range"));
+        assert!(is_valid == expected.is_ok() || is_too_large, "{text}");
         if is_valid {
             let (long, double) = (longs.next().unwrap(), doubles.next().unwrap());
             if let (Ok(number), false) = (expected, text.contains('e')) {

@@ -12,7 +12,7 @@ use crate::deadline::MAX_UNPUBLISHED_MS;
 use crate::retype::Retypes;
 
 /// A round stops taking results once the rows that it must rewrite take this much memory.
-pub(super) const MAX_REWRITE_MEMORY: u64 = 192 << 20;
+pub(super) const MAX_REWRITE_MEMORY: u64 = 128 << 20;
 
 #[derive(Default)]
 pub(super) struct Selection {

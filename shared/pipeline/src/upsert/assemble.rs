@@ -1,6 +1,7 @@
 //! Makes the rows that a round's keys end with, fetching the values that they keep from before.
 
-use std::collections::BTreeMap;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch};
@@ -76,6 +77,21 @@ impl Assembler<'_> {
             );
             fetched.push(fetch(self.lake, &self.files[*file], positions, &format).await?);
         }
+        let picks = |column: usize| {
+            let pick = |(version, _): &(&Version, bool)| match version.origin(column) {
+                Origin::Staged(row) => (0, row),
+                Origin::Stored(place) => {
+                    places[places.partition_point(|(other, _)| *other < place)].1
+                }
+            };
+            Vec::from_iter(versions.iter().map(pick))
+        };
+        let (borrowed, unborrowed_picks) = (
+            BTreeSet::from_iter(
+                versions.iter().flat_map(|(version, _)| version.borrowed_columns()),
+            ),
+            OnceCell::new(),
+        );
         let column = |index: usize| -> Result<ArrayRef> {
             if fields[index].name.eq_ignore_ascii_case(columns::TOMBSTONE) {
                 return Ok(Arc::new(BooleanArray::new(
@@ -83,17 +99,14 @@ impl Assembler<'_> {
                     None,
                 )));
             }
-            let pick = |(version, _): &(&Version, bool)| match version.origin(index) {
-                Origin::Staged(row) => (0, row),
-                Origin::Stored(place) => {
-                    places[places.partition_point(|(other, _)| *other < place)].1
-                }
-            };
             let at = wanted.iter().position(|column| *column == index);
             let old = fetched.iter().filter_map(|rows| Some(&**rows.column(at?)));
             let sources: Vec<&dyn Array> =
                 [&**self.staged.column(index)].into_iter().chain(old).collect();
-            Ok(interleave(&sources, &Vec::from_iter(versions.iter().map(pick)))?)
+            Ok(match borrowed.contains(&index) {
+                true => interleave(&sources, &picks(index))?,
+                false => interleave(&sources, unborrowed_picks.get_or_init(|| picks(index)))?,
+            })
         };
         Ok(RecordBatch::try_new(
             self.staged.schema(),

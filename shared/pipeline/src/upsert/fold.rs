@@ -35,6 +35,10 @@ impl Version {
             .map_or(self.base, |(_, origin)| *origin)
     }
 
+    pub fn borrowed_columns(&self) -> impl Iterator<Item = usize> {
+        self.borrowed.iter().map(|(column, _)| *column)
+    }
+
     pub fn borrow(&mut self, columns: &[usize], from: &Self) {
         self.borrowed.retain(|(column, _)| !columns.contains(column));
         self.borrowed.extend(columns.iter().map(|column| (*column, from.origin(*column))));
