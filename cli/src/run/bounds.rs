@@ -56,6 +56,11 @@ impl Position {
             .collect())
     }
 
+    /// Whether `start` is "latest", and has yet to be fixed.
+    pub fn awaits_first_run(start: Start, taken: &Taken) -> bool {
+        start == Start::Latest && taken.generation == 0 && taken.partitions.is_empty()
+    }
+
     /// Where a pipeline's `start` is in each partition.
     pub fn starts(
         topic: &Topic,
@@ -77,8 +82,7 @@ impl Position {
     /// What each partition has beyond all that has been taken from it.
     pub fn tails(topic: &Topic, start: Start, taken: &Taken) -> Result<BTreeMap<i32, Range<i64>>> {
         let mut extents = topic.all_extents()?;
-        let awaits_first_run = start == Start::Latest && taken.partitions.is_empty();
-        let starts = if awaits_first_run {
+        let starts = if Self::awaits_first_run(start, taken) {
             Self::Named(start).resolve(topic, &extents)?
         } else {
             Self::starts(topic, start, &extents, taken)?

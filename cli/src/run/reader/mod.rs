@@ -120,11 +120,7 @@ impl<'a> Reader<'a> {
             reader.assign(partitions)?;
             return Ok(reader);
         }
-        let taken = reader.taken()?;
-        if config.reading.start == Start::Latest
-            && taken.generation == 0
-            && taken.partitions.is_empty()
-        {
+        if Position::awaits_first_run(config.reading.start, &reader.taken()?) {
             // Recorded now, so that a restart does not skip what came in between.
             extents
                 .iter()

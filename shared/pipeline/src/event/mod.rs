@@ -8,6 +8,8 @@ mod encode;
 mod record;
 mod syntax;
 
+use std::collections::BTreeMap;
+
 use frazil_decode::Scanner;
 
 pub use self::encode::encode;
@@ -54,9 +56,10 @@ fn read(scanner: &mut Scanner, size: usize) -> Read<Vec<Batch>> {
     Ok(batches.into_sorted().map(finish).collect())
 }
 
+/// By topic. The one last used is at hand without a search.
 struct Batches {
     latest: Option<Batch>,
-    others: std::collections::BTreeMap<String, Batch>,
+    others: BTreeMap<String, Batch>,
     /// For the first batch, which is nearly always the only one.
     capacity: usize,
 }

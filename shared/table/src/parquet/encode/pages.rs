@@ -33,6 +33,7 @@ fn stored_frame(page: &[u8]) -> Bytes {
 
 pub(super) struct Compressor {
     codec: Compression,
+    /// Whether zstd leaves them uncompressed.
     pub stores_small_pages: bool,
     /// The page being put together.
     pub page: Vec<u8>,
