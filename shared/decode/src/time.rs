@@ -86,14 +86,24 @@ fn two_digits(tens: u8, ones: u8) -> Option<u32> {
     (tens < 10 && ones < 10).then_some(u32::from(tens) * 10 + u32::from(ones))
 }
 
+/// For each place, the number that its digit and the next one make. The text must have digits
+/// where the pattern has zeros, and be the same elsewhere.
+#[inline(always)]
+fn digit_pairs(text: [u8; 8], pattern: [u8; 8]) -> Option<[u32; 8]> {
+    let digits = u64::from_le_bytes(text) ^ u64::from_le_bytes(pattern);
+    let room = u64::from_le_bytes(pattern.map(|byte| if byte == b'0' { 0x7f - 9 } else { 0x7f }));
+    let fits = (digits.wrapping_add(room) | digits) & u64::from_le_bytes([0x80; 8]) == 0;
+    fits.then(|| (digits * 10 + (digits >> 8)).to_le_bytes().map(u32::from))
+}
+
 /// Days since the epoch.
 #[inline(always)]
 pub(crate) fn date(text: &[u8]) -> Option<i32> {
-    let &[y1, y2, y3, y4, b'-', m1, m2, b'-', d1, d2] = text else { return None };
-    let year = two_digits(y1, y2)? * 100 + two_digits(y3, y4)?;
+    let (start, &[d1, d2]) = text.split_first_chunk()? else { return None };
+    let [century, _, year, _, _, month, ..] = digit_pairs(*start, *b"0000-00-")?;
     epoch_days(
-        year.checked_sub(1)?,
-        two_digits(m1, m2)?.checked_sub(1)?,
+        (century * 100 + year).checked_sub(1)?,
+        month.checked_sub(1)?,
         two_digits(d1, d2)?.checked_sub(1)?,
     )
 }
@@ -130,25 +140,26 @@ pub(crate) fn timestamp(text: &[u8]) -> Option<Moment> {
 /// `HH:MM[:SS[.fraction]]`, and what follows it. Java leaves out zero seconds.
 #[inline(always)]
 fn clock(text: &[u8]) -> Option<(Moment, &[u8])> {
-    let &[h1, h2, b':', m1, m2, ref rest @ ..] = text else { return None };
-    let (hour, minute) = (two_digits(h1, h2)?, two_digits(m1, m2)?);
-    let (second, fraction, rest) = match *rest {
-        [b':', s1, s2, b'.', ref rest @ ..] => {
-            let digits = rest.iter().take_while(|byte| byte.is_ascii_digit()).count();
-            (digits > 0).then_some((two_digits(s1, s2)?, &rest[..digits], &rest[digits..]))?
+    let (whole, rest) = match *text {
+        [_, _, _, _, _, b':', ..] => {
+            text.split_first_chunk().map(|(whole, rest)| (*whole, rest))?
         }
-        [b':', s1, s2, ref rest @ ..] => (two_digits(s1, s2)?, &[][..], rest),
-        _ => (0, &[][..], rest),
+        [_, _, _, _, _, b'.', ..] => return None,
+        [h1, h2, colon, m1, m2, ref rest @ ..] => ([h1, h2, colon, m1, m2, b':', b'0', b'0'], rest),
+        _ => return None,
     };
+    let [hour, _, _, minute, _, _, second, _] = digit_pairs(whole, *b"00:00:00")?;
+    let seconds =
+        (hour < 24 && minute < 60 && second < 60).then_some(hour * 3600 + minute * 60 + second)?;
+    let moment = Moment { seconds: seconds.into(), nanos: 0, past_nanos: false, zoned: false };
+    let [b'.', rest @ ..] = rest else { return Some((moment, rest)) };
+    let (fraction, rest) =
+        rest.split_at(rest.iter().take_while(|byte| byte.is_ascii_digit()).count());
     let (kept, past) = fraction.split_at(fraction.len().min(9));
     let digits = kept.iter().fold(0, |sum, digit| sum * 10 + u32::from(digit - b'0'));
-    let moment = Moment {
-        seconds: i64::from(hour * 3600 + minute * 60 + second),
-        nanos: if digits == 0 { 0 } else { digits * 10u32.pow(9 - kept.len() as u32) },
-        past_nanos: past.iter().any(|digit| *digit != b'0'),
-        zoned: false,
-    };
-    (hour < 24 && minute < 60 && second < 60).then_some((moment, rest))
+    let nanos = digits * 10u32.pow(9 - kept.len() as u32);
+    let past_nanos = past.iter().any(|digit| *digit != b'0');
+    (!fraction.is_empty()).then_some((Moment { nanos, past_nanos, ..moment }, rest))
 }
 
 fn zone_offset(text: &[u8]) -> Option<i64> {
@@ -251,6 +262,13 @@ mod tests {
             "2016-12-31T23:59:60Z",
             "2024-01-01T24:00:00",
             "2024-01-01T00:00:00.",
+            "2024-01-01T00:00.5",
+            "2024-01-01T00:00:0",
+            "2024-01-01T00:0::00",
+            "2024,01-01T00:00:00",
+            "2024-01-01T00;00:00",
+            "20/4-01-01T00:00:00",
+            "é24-01-01T00:00:00",
             "2024-01-01T00:00:00+2",
             "9999-12-31T23:00:00-02:00",
         ] {

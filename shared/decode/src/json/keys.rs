@@ -15,9 +15,9 @@ const MAX_EXTRA_SPELLINGS: usize = 1024;
 const GUESSES_A_FIELD: usize = 16;
 
 struct Spelling {
-    /// From its opening quote to its value, exactly as it stands in the input.
+    /// All from the comma before it to its value, exactly as it stands in the input.
     literal: Literal,
-    column: Option<usize>,
+    column: usize,
     successor: usize,
 }
 
@@ -33,6 +33,8 @@ pub(crate) struct KeyTable {
 
 impl KeyTable {
     pub const START: usize = 0;
+    /// Past any column, so that one bounds check rules it out too.
+    pub const NO_COLUMN: usize = usize::MAX;
 
     pub fn new(fields: &[NestedFieldRef]) -> Self {
         let names = fields.iter().enumerate().map(|(index, field)| (field.name.clone(), index));
@@ -40,7 +42,7 @@ impl KeyTable {
             // 0xff is never in UTF-8 text, so nothing matches this entry.
             spellings: vec![Spelling {
                 literal: Literal::new(&[0xff]),
-                column: None,
+                column: Self::NO_COLUMN,
                 successor: Self::START,
             }],
             guesses: vec![0; (fields.len() * GUESSES_A_FIELD).next_power_of_two()].into(),
@@ -53,20 +55,17 @@ impl KeyTable {
         }
     }
 
-    /// Consumes the key that `peek` showed, and its colon. `previous` carries the prediction from
+    /// Consumes the next key and its colon. `previous` carries the prediction from
     /// key to key.
     #[inline(always)]
-    pub fn column(
-        &mut self,
-        scanner: &mut Scanner,
-        previous: &mut usize,
-    ) -> Scanned<Option<usize>> {
+    pub fn column(&mut self, scanner: &mut Scanner, previous: &mut usize) -> Scanned<usize> {
         let predicted = self.spellings[*previous].successor;
         let spelling = &self.spellings[predicted];
-        if spelling.literal.begins(scanner.rest()) {
-            (scanner.position, *previous) = (scanner.position + spelling.literal.len(), predicted);
+        if spelling.literal.is_eaten(scanner) {
+            *previous = predicted;
             return Ok(spelling.column);
         }
+        std::hint::cold_path();
         let (column, current) = scanner.lend(|scanner| self.guess(scanner, *previous))?;
         self.spellings[*previous].successor = current;
         *previous = current;
@@ -74,26 +73,21 @@ impl KeyTable {
     }
 
     #[inline(never)]
-    fn guess(&mut self, scanner: &mut Scanner, previous: usize) -> Scanned<(Option<usize>, usize)> {
-        let Some(start) = scanner.rest().first_chunk() else {
+    fn guess(&mut self, scanner: &mut Scanner, previous: usize) -> Scanned<(usize, usize)> {
+        let Some(start) = scanner.ahead() else {
             return self.look_up(scanner, previous);
         };
         let place = key_hash(start) as usize & (self.guesses.len() - 1);
         let guessed = self.guesses[place] as usize;
         let spelling = &self.spellings[guessed];
-        if spelling.literal.begins(scanner.rest()) {
-            scanner.position += spelling.literal.len();
+        if spelling.literal.is_eaten(scanner) {
             return Ok((spelling.column, guessed));
         }
         self.look_up(scanner, previous).inspect(|(_, found)| self.guesses[place] = *found as u32)
     }
 
     #[inline(never)]
-    fn look_up(
-        &mut self,
-        scanner: &mut Scanner,
-        previous: usize,
-    ) -> Scanned<(Option<usize>, usize)> {
+    fn look_up(&mut self, scanner: &mut Scanner, previous: usize) -> Scanned<(usize, usize)> {
         let start = scanner.position;
         let key = scanner.key()?;
         scanner.colon()?;
@@ -102,7 +96,7 @@ impl KeyTable {
         if let Some(&index) = self.by_literal.get(literal) {
             return Ok((self.spellings[index].column, index));
         }
-        let column = self.column_named(key.text(&mut String::new()));
+        let column = self.column_named(key.text(&mut String::new())).unwrap_or(Self::NO_COLUMN);
         if self.spellings.len() > self.by_exact_name.len() + MAX_EXTRA_SPELLINGS {
             return Ok((column, previous));
         }

@@ -1,7 +1,9 @@
 //! A validating JSON tokenizer that borrows from its input.
 
+use std::hint::cold_path;
+
 use super::number::Number;
-use super::words::{Digits, plain_run, same_bytes};
+use super::words::{Digits, plain_bytes, plain_run, same_bytes};
 use crate::MAX_NESTING;
 use crate::fault::{Fault, Scanned};
 
@@ -109,6 +111,17 @@ impl<'a> Scanner<'a> {
         self.text.as_bytes().get(self.position..).unwrap_or_default()
     }
 
+    /// The next `N` bytes, if there are so many. In a loop this takes one comparison.
+    #[inline(always)]
+    pub(super) fn ahead<const N: usize>(&self) -> Option<&'a [u8; N]> {
+        if self.position >= self.text.len().saturating_sub(N - 1) {
+            cold_path();
+            return None;
+        }
+        // SAFETY: the text has `N` bytes from this position.
+        Some(unsafe { &*self.text.as_ptr().add(self.position).cast() })
+    }
+
     #[inline(always)]
     pub fn since(&self, start: usize) -> &'a str {
         &self.text[start..self.position]
@@ -140,6 +153,16 @@ impl<'a> Scanner<'a> {
         let found = next.is_some_and(|next| same_bytes(next, expected));
         if found {
             self.position += expected.len();
+        }
+        found
+    }
+
+    /// The same, where the length is known beforehand.
+    #[inline(always)]
+    pub fn eat_exact<const N: usize>(&mut self, expected: &[u8; N]) -> bool {
+        let found = self.ahead() == Some(expected);
+        if found {
+            self.position += N;
         }
         found
     }
@@ -219,6 +242,12 @@ impl<'a> Scanner<'a> {
     /// Consumes a string if one without escapes comes next.
     #[inline(always)]
     pub fn unescaped_string(&mut self) -> Option<&'a [u8]> {
+        if let Some([b'"', block @ ..]) = self.ahead::<33>()
+            && let Some((text, [b'"', ..])) = block.split_at_checked(plain_bytes(block))
+        {
+            self.position += text.len() + 2;
+            return Some(text);
+        }
         let inside = self.rest().strip_prefix(b"\"")?;
         let (text, [b'"', ..]) = inside.split_at_checked(plain_run(inside))? else { return None };
         self.position += text.len() + 2;
@@ -237,7 +266,7 @@ impl<'a> Scanner<'a> {
     #[inline(always)]
     fn digits(&mut self, sum: &mut u64) -> usize {
         let start = self.position;
-        while let Some(word) = self.rest().first_chunk() {
+        while let Some(word) = self.ahead() {
             let digits = Digits::new(word);
             let count = digits.count();
             *sum = sum.wrapping_mul(POWERS_OF_TEN[count]).wrapping_add(digits.value());
@@ -259,11 +288,8 @@ impl<'a> Scanner<'a> {
     /// Consumes a whole number of up to seven digits, without a sign, if one comes next.
     #[inline(always)]
     pub(super) fn short_whole(&mut self) -> Option<i64> {
-        let word = self.rest().first_chunk()?;
-        let digits = Digits::new(word);
-        let is_whole =
-            digits.is_whole_part() && matches!(word.get(digits.count()), Some(b',' | b'}'));
-        is_whole.then(|| {
+        let digits = Digits::new(self.ahead()?);
+        (digits.is_whole_part() && matches!(digits.stop(), b',' | b'}')).then(|| {
             self.position += digits.count();
             digits.value() as i64
         })
@@ -272,18 +298,24 @@ impl<'a> Scanner<'a> {
     /// The same for up to six digits with a point among them.
     #[inline(always)]
     pub(super) fn short_fraction(&mut self) -> Option<Number<'a>> {
-        let word = self.rest().first_chunk()?;
+        let word = self.ahead()?;
         let whole = Digits::new(word);
-        let all = whole.without_stop();
-        let (digits, fraction_digits) = (all.count(), all.count().wrapping_sub(whole.count()));
-        let is_fraction = whole.is_whole_part()
-            && word.get(whole.count()) == Some(&b'.')
-            && fraction_digits > 0
-            && matches!(word.get(digits + 1), Some(b',' | b'}'));
+        let all = whole.with_fraction();
+        let (length, fraction_digits) = (all.count(), all.count().wrapping_sub(whole.count() + 1));
+        let is_fraction = whole.stop() == b'.'
+            && matches!(all.stop(), b',' | b'}')
+            && whole.is_whole_part()
+            && (1..6).contains(&fraction_digits);
         is_fraction.then(|| {
-            self.position += digits + 1;
-            let text = &word[..=digits];
-            Number { text, negative: false, mantissa: all.value(), digits, fraction_digits }
+            self.position += length;
+            let (text, digits) = (&word[..length], length - 1);
+            Number {
+                text,
+                negative: false,
+                mantissa: all.value_without(whole),
+                digits,
+                fraction_digits,
+            }
         })
     }
 

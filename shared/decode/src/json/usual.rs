@@ -2,6 +2,8 @@
 //!
 //! It is kept apart from the walk so that all it needs stays in registers.
 
+use std::hint::cold_path;
+
 use super::keys::KeyTable;
 use super::number::Number;
 use super::scanner::Scanner;
@@ -11,9 +13,9 @@ use crate::time;
 
 /// A member whose key has been read, and whose value is left to the walk.
 pub(super) struct Unusual {
-    /// Of its key in the record.
+    /// Of its key in the record, or of the white space before that.
     pub start: usize,
-    pub column: Option<usize>,
+    pub column: usize,
 }
 
 /// Reads from a member to the end of its object, unless one is unusual.
@@ -27,18 +29,22 @@ pub(super) fn members(
 ) -> Scanned<Option<Unusual>> {
     let (mut scanner, mut previous) = (*outer, *previous_key);
     let outcome = loop {
-        scanner.peek();
         let start = scanner.position;
         let column = match keys.column(&mut scanner, &mut previous) {
             Ok(column) => column,
             Err(fault) => break Err(fault),
         };
-        if !scanner.eat(b"null")
-            && column.and_then(|index| append(&mut scanner, &mut columns[index], slot)).is_none()
+        if !scanner.eat_exact(b"null")
+            && columns
+                .get_mut(column)
+                .and_then(|column| append(&mut scanner, column, slot))
+                .is_none()
         {
+            cold_path();
             break Ok(Some(Unusual { start, column }));
         }
-        if !scanner.eat(b",") {
+        if !scanner.eat_exact(b",") {
+            cold_path();
             match scanner.next_item(b'}') {
                 Ok(true) => {}
                 end => break end.map(|_| None),
@@ -52,7 +58,10 @@ pub(super) fn members(
 /// Going by the column's type spares a second decision, on the value's first byte.
 #[inline(always)]
 fn append(scanner: &mut Scanner, column: &mut Column, slot: usize) -> Option<()> {
-    column.skip_to(slot);
+    if column.len != slot {
+        cold_path();
+        column.skip_to(slot);
+    }
     if column.len != slot || column.notation.is_some() {
         return None;
     }
@@ -79,6 +88,7 @@ fn append(scanner: &mut Scanner, column: &mut Column, slot: usize) -> Option<()>
     Some(())
 }
 
+#[cold]
 #[inline(never)]
 fn other_number<'a, T>(
     scanner: &mut Scanner<'a>,

@@ -40,14 +40,14 @@ impl Walker<'_> {
             else {
                 break;
             };
-            let key = scanner.bytes_since(start);
+            let key = scanner.bytes_since(start).trim_ascii_start();
             let path = || {
                 let end = key.iter().rposition(|byte| *byte == b'"').expect("a key has quotes");
                 Path::Key(path, &key[..=end])
             };
-            match column {
+            match columns.get_mut(column) {
                 _ if scanner.peek() == b'n' => scanner.word(b"null")?,
-                Some(index) => self.value(scanner, &mut columns[index], slot, path, depth + 1)?,
+                Some(column) => self.value(scanner, column, slot, path, depth + 1)?,
                 None => {
                     self.rescue_next(scanner, &path(), depth + 1)?;
                     self.unplaced.push(Unplaced {

@@ -1,6 +1,10 @@
 //! Looks at several bytes of JSON text at once.
 
+use std::hint::cold_path;
+
 use wide::{CmpEq, u8x32};
+
+use super::scanner::Scanner;
 
 const ONES: u64 = u64::from_le_bytes([1; 8]);
 const HIGH_BITS: u64 = ONES << 7;
@@ -35,18 +39,22 @@ impl Literal {
         Self { start, mask: !u32::MAX.unbounded_shl(length as u32), bytes: bytes.into() }
     }
 
+    /// Consumes it if it comes next.
     #[inline(always)]
-    pub fn len(&self) -> usize {
-        self.bytes.len()
-    }
-
-    #[inline(always)]
-    pub fn begins(&self, text: &[u8]) -> bool {
-        match text.first_chunk() {
-            Some(start) if self.len() <= 32 => {
-                !u8x32::new(*start).simd_eq(u8x32::new(self.start)).to_bitmask() & self.mask == 0
+    pub fn is_eaten(&self, scanner: &mut Scanner) -> bool {
+        match scanner.ahead() {
+            Some(start) if self.bytes.len() <= 32 => {
+                let same = u8x32::new(*start).simd_eq(u8x32::new(self.start)).to_bitmask();
+                let found = !same & self.mask == 0;
+                if found {
+                    scanner.position += self.bytes.len();
+                }
+                found
             }
-            _ => text.get(..self.len()).is_some_and(|start| same_bytes(start, &self.bytes)),
+            _ => {
+                cold_path();
+                scanner.eat(&self.bytes)
+            }
         }
     }
 }
@@ -55,7 +63,7 @@ impl Literal {
 #[inline(always)]
 pub(super) fn key_hash(text: &[u8; 32]) -> u64 {
     let quotes = u8x32::new(*text).simd_eq(u8x32::splat(b'"')).to_bitmask();
-    let end = (quotes & !1 | 1 << 31).trailing_zeros() as usize;
+    let end = (quotes & quotes.wrapping_sub(1) | 1 << 31).trailing_zeros() as usize;
     let word = |start: usize| u64::from_le_bytes(*text[start..].first_chunk().expect("inside"));
     let inside = !u64::MAX.unbounded_shl(8 * end as u32);
     let ends = (word(0) & inside).rotate_left(29) ^ word(end.saturating_sub(8)) & inside;
@@ -64,15 +72,20 @@ pub(super) fn key_hash(text: &[u8; 32]) -> u64 {
 
 /// How many bytes come before the next quote, backslash or control character.
 #[inline(always)]
+pub(super) fn plain_bytes(block: &[u8; 32]) -> usize {
+    let block = u8x32::new(*block);
+    let is_control = block.min(u8x32::splat(b' ' - 1)).simd_eq(block);
+    let stops = block.simd_eq(u8x32::splat(b'"')) | block.simd_eq(u8x32::splat(b'\\')) | is_control;
+    stops.to_bitmask().trailing_zeros() as usize
+}
+
+/// The same for any length.
+#[inline(always)]
 pub(super) fn plain_run(bytes: &[u8]) -> usize {
     let (blocks, tail) = bytes.as_chunks();
     for (index, block) in blocks.iter().enumerate() {
-        let block = u8x32::new(*block);
-        let is_control = block.min(u8x32::splat(b' ' - 1)).simd_eq(block);
-        let stops =
-            block.simd_eq(u8x32::splat(b'"')) | block.simd_eq(u8x32::splat(b'\\')) | is_control;
-        if stops.to_bitmask() != 0 {
-            return index * 32 + stops.to_bitmask().trailing_zeros() as usize;
+        if let plain @ ..32 = plain_bytes(block) {
+            return index * 32 + plain;
         }
     }
     blocks.len() * 32
@@ -100,22 +113,29 @@ impl Digits {
         self.stops.trailing_zeros() as usize / 8
     }
 
+    /// The byte after them, or the first of eight digits.
+    #[inline(always)]
+    pub fn stop(self) -> u8 {
+        self.values.wrapping_shr(8 * self.count() as u32) as u8 ^ b'0'
+    }
+
     /// Whether there are any, and no zero leads others.
     #[inline(always)]
     pub fn is_whole_part(self) -> bool {
-        let first = self.values as u8;
-        (self.count() == 1) | (first.wrapping_sub(1) < 9)
+        ((self.values as u8) | (self.count() == 1) as u8).wrapping_sub(1) < 9
     }
 
-    /// Joins those after the first stop to those before it.
+    /// Goes on past the first stop.
     #[inline(always)]
-    pub fn without_stop(self) -> Self {
-        let rest = self.stops & self.stops.wrapping_sub(1);
-        let before = ((self.stops ^ rest) >> 7).wrapping_sub(1);
-        Self {
-            values: self.values & before | (self.values >> 8) & !before,
-            stops: rest >> 8 | 1 << 63,
-        }
+    pub fn with_fraction(self) -> Self {
+        Self { stops: self.stops & self.stops.wrapping_sub(1), ..self }
+    }
+
+    /// Leaves out the stop after `whole`.
+    #[inline(always)]
+    pub fn value_without(self, whole: Self) -> u64 {
+        let before = ((self.stops ^ whole.stops) >> 7).wrapping_sub(1);
+        Self { values: (self.values & before) << 8 | self.values & !before << 8, ..self }.value()
     }
 
     #[inline(always)]

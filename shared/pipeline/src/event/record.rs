@@ -1,11 +1,11 @@
 //! One record of an event, straight into its batch.
 
-use std::borrow::Cow;
-
 use frazil_decode::{Scanner, SchemaId};
 
 use super::Batches;
-use super::syntax::{Flaw, Read, each_item, each_member, name, optional, skip, text, whole};
+use super::syntax::{
+    Flaw, Read, each_item, each_member, is_null, name, optional, skip, text, whole,
+};
 use crate::batch::{Batch, Extra, Slice};
 
 #[derive(Clone, Copy)]
@@ -23,77 +23,124 @@ enum Field {
     Other,
 }
 
-/// As Lambda writes them and in its order, with quotes and colon.
-const FIELDS: [(&str, Field); 10] = [
-    (r#""topic":"#, Field::Topic),
-    (r#""partition":"#, Field::Partition),
-    (r#""offset":"#, Field::Offset),
-    (r#""timestamp":"#, Field::Timestamp),
-    (r#""timestampType":"#, Field::Other),
-    (r#""key":"#, Field::Key),
-    (r#""value":"#, Field::Value),
-    (r#""headers":"#, Field::Headers),
-    (r#""keySchemaMetadata":"#, Field::KeySchema),
-    (r#""valueSchemaMetadata":"#, Field::ValueSchema),
-];
+impl Field {
+    fn named(name: &str) -> Self {
+        match name {
+            "topic" => Self::Topic,
+            "partition" => Self::Partition,
+            "offset" => Self::Offset,
+            "timestamp" => Self::Timestamp,
+            "key" => Self::Key,
+            "value" => Self::Value,
+            "headers" => Self::Headers,
+            "keySchemaMetadata" => Self::KeySchema,
+            "valueSchemaMetadata" => Self::ValueSchema,
+            _ => Self::Other,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Fields {
+    /// A bit for each.
+    seen: u16,
+    partition: Option<i32>,
+    offset: Option<i64>,
+    timestamp: Option<i64>,
+    /// The inner `None` is for text that is not base64.
+    key: Option<Option<Slice>>,
+    value: Option<Option<Slice>>,
+    key_schema: Option<SchemaId>,
+    value_schema: Option<SchemaId>,
+}
 
 #[inline(always)]
 pub(super) fn read(scanner: &mut Scanner, batches: &mut Batches) -> Read<()> {
-    let batch = batches.of(&topic(scanner)?);
-    let (mut partition, mut offset, mut timestamp) = (None, None, None);
-    let (mut key, mut value, mut key_schema, mut value_schema) = (None, None, None, None);
-    let (mut expected, mut seen) = (&FIELDS[..], 0u16);
-    each_item(
-        scanner,
-        b'{',
-        #[inline(always)]
-        |scanner| {
-            let field = field(scanner, &mut expected)?;
-            if seen & 1 << field as u16 != 0 && !matches!(field, Field::Other) {
-                return Err(Flaw::Repeated);
-            }
-            seen |= 1 << field as u16;
-            match field {
-                Field::Partition => partition = Some(whole(scanner)?),
-                Field::Offset => offset = Some(whole(scanner)?),
-                Field::Timestamp => timestamp = optional(scanner, whole)?,
-                Field::Key => key = optional(scanner, |scanner| base64(scanner, batch))?,
-                Field::Value => value = optional(scanner, |scanner| base64(scanner, batch))?,
-                Field::Headers if scanner.eat(b"[]") => {}
-                Field::Headers => scanner.lend(|scanner| headers(scanner, batch))?,
-                Field::KeySchema => key_schema = scanner.lend(schema_id)?,
-                Field::ValueSchema => value_schema = scanner.lend(schema_id)?,
-                Field::Topic | Field::Other if scanner.unescaped_string().is_some() => {}
-                Field::Topic | Field::Other => scanner.lend(skip)?,
-            }
-            Ok(())
-        },
-    )?;
-    let partition = partition.ok_or(Flaw::Missing("partition"))?;
-    let offset = offset.ok_or(Flaw::Missing("offset"))?;
-    let flaw = |problem| Err(Flaw::Record { partition, offset, problem });
-    if partition < 0 || !(0..i64::MAX).contains(&offset) {
-        return flaw("no record of Kafka's has such a position");
+    if !scanner.eat(br#"{"topic":"#) {
+        return scanner.lend(|scanner| read_in_any_order(scanner, batches));
     }
-    if matches!(key, Some(None)) || matches!(value, Some(None)) {
-        return flaw("its key or value is not base64");
+    let batch = batches.of(&text(scanner)?);
+    let mut fields = Fields { seen: 1 << Field::Topic as u16, ..Fields::default() };
+    // As Lambda writes them, which spares looking up each name.
+    fields.read_after(br#","partition":"#, Field::Partition, scanner, batch)?;
+    fields.read_after(br#","offset":"#, Field::Offset, scanner, batch)?;
+    fields.read_after(br#","timestamp":"#, Field::Timestamp, scanner, batch)?;
+    fields.read_after(br#","timestampType":"#, Field::Other, scanner, batch)?;
+    fields.read_after(br#","key":"#, Field::Key, scanner, batch)?;
+    fields.read_after(br#","value":"#, Field::Value, scanner, batch)?;
+    fields.read_after(br#","headers":"#, Field::Headers, scanner, batch)?;
+    while scanner.next_item(b'}')? {
+        let field = Field::named(&scanner.lend(name)?);
+        fields.read(field, scanner, batch)?;
     }
-    batch.push(partition, offset, timestamp, key.flatten(), value.flatten());
-    if key_schema.is_some() || value_schema.is_some() {
-        batch.annotate_last(partition, Extra { key_schema, value_schema, origin: None });
-    }
-    Ok(())
+    fields.push(batch)
 }
 
-/// Looks ahead, since the topic says where the rest goes. Lambda puts it first.
-#[inline(always)]
-fn topic<'a>(scanner: &mut Scanner<'a>) -> Read<Cow<'a, str>> {
-    let mut ahead = *scanner;
-    let topic = match ahead.eat(br#"{"topic":"#) {
-        true => text(&mut ahead),
-        false => ahead.lend(|ahead| member(ahead, "topic", text)?.ok_or(Flaw::Missing("topic"))),
-    };
-    topic.inspect_err(|_| scanner.position = ahead.position)
+/// Looks ahead for the topic, which says where the rest goes.
+#[inline(never)]
+fn read_in_any_order(scanner: &mut Scanner, batches: &mut Batches) -> Read<()> {
+    let start = *scanner;
+    let batch = batches.of(&member(scanner, "topic", text)?.ok_or(Flaw::Missing("topic"))?);
+    let mut fields = Fields::default();
+    *scanner = start;
+    each_member(scanner, |scanner, name| fields.read(Field::named(name), scanner, batch))?;
+    fields.push(batch)
+}
+
+impl Fields {
+    /// Does nothing unless `start` comes next.
+    #[inline(always)]
+    fn read_after(
+        &mut self,
+        start: &[u8],
+        field: Field,
+        scanner: &mut Scanner,
+        batch: &mut Batch,
+    ) -> Read<()> {
+        if scanner.eat(start) { self.read(field, scanner, batch) } else { Ok(()) }
+    }
+
+    #[inline(always)]
+    fn read(&mut self, field: Field, scanner: &mut Scanner, batch: &mut Batch) -> Read<()> {
+        if self.seen & 1 << field as u16 != 0 && !matches!(field, Field::Other) {
+            return Err(Flaw::Repeated);
+        }
+        self.seen |= 1 << field as u16;
+        match field {
+            Field::Partition => self.partition = Some(whole(scanner)?),
+            Field::Offset => self.offset = Some(whole(scanner)?),
+            Field::Timestamp | Field::Key | Field::Value if is_null(scanner)? => {}
+            Field::Timestamp => self.timestamp = Some(whole(scanner)?),
+            Field::Key => self.key = Some(base64(scanner, batch)?),
+            Field::Value => self.value = Some(base64(scanner, batch)?),
+            Field::Headers if scanner.eat(b"[]") => {}
+            Field::Headers => scanner.lend(|scanner| headers(scanner, batch))?,
+            Field::KeySchema => self.key_schema = scanner.lend(schema_id)?,
+            Field::ValueSchema => self.value_schema = scanner.lend(schema_id)?,
+            Field::Topic | Field::Other if scanner.unescaped_string().is_some() => {}
+            Field::Topic | Field::Other => scanner.lend(skip)?,
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn push(self, batch: &mut Batch) -> Read<()> {
+        let Self { key, value, key_schema, value_schema, .. } = self;
+        let partition = self.partition.ok_or(Flaw::Missing("partition"))?;
+        let offset = self.offset.ok_or(Flaw::Missing("offset"))?;
+        let flaw = |problem| Err(Flaw::Record { partition, offset, problem });
+        if partition < 0 || !(0..i64::MAX).contains(&offset) {
+            return flaw("no record of Kafka's has such a position");
+        }
+        if matches!(key, Some(None)) || matches!(value, Some(None)) {
+            return flaw("its key or value is not base64");
+        }
+        batch.push(partition, offset, self.timestamp, key.flatten(), value.flatten());
+        if key_schema.is_some() || value_schema.is_some() {
+            batch.annotate_last(partition, Extra { key_schema, value_schema, origin: None });
+        }
+        Ok(())
+    }
 }
 
 /// Of the object that comes next.
@@ -109,20 +156,6 @@ fn member<'a, T>(
         false => skip(scanner),
     })?;
     Ok(found)
-}
-
-/// `expected` are those that Lambda would write after the last one.
-#[inline(always)]
-fn field(scanner: &mut Scanner, expected: &mut &[(&str, Field)]) -> Read<Field> {
-    scanner.peek();
-    while let Some((literal, field)) = expected.split_off_first() {
-        if scanner.eat(literal.as_bytes()) {
-            return Ok(*field);
-        }
-    }
-    let name = scanner.lend(name)?;
-    let known = FIELDS.iter().find(|(literal, _)| literal[1..literal.len() - 2] == name);
-    Ok(known.map_or(Field::Other, |(_, field)| *field))
 }
 
 /// `None` for other text.

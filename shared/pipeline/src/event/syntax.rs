@@ -91,15 +91,17 @@ pub(super) fn name<'a>(scanner: &mut Scanner<'a>) -> Read<Cow<'a, str>> {
     Ok(scanner.colon().map(|()| name)?)
 }
 
+/// Consumes it, if so.
 #[inline(always)]
+pub(super) fn is_null(scanner: &mut Scanner) -> Read<bool> {
+    Ok(scanner.peek() == b'n' && scanner.word(b"null").map(|()| true)?)
+}
+
 pub(super) fn optional<'a, T>(
     scanner: &mut Scanner<'a>,
     read: impl FnOnce(&mut Scanner<'a>) -> Read<T>,
 ) -> Read<Option<T>> {
-    match scanner.peek() {
-        b'n' => Ok(scanner.word(b"null").map(|()| None)?),
-        _ => read(scanner).map(Some),
-    }
+    if is_null(scanner)? { Ok(None) } else { read(scanner).map(Some) }
 }
 
 #[inline(always)]

@@ -6,10 +6,8 @@ use foldhash::fast::RandomState;
 
 /// A value of any physical type. A boolean is one byte until its page is closed.
 pub(super) trait Value: Copy {
-    /// Whether values with the same key are sure to be the same.
-    const KEY_IS_EXACT: bool;
-
-    fn key(self, hasher: &RandomState) -> u64;
+    /// With whether only this value can have it.
+    fn key(self, hasher: &RandomState) -> (u64, bool);
 
     fn append_plain(self, out: &mut Vec<u8>);
 
@@ -19,11 +17,9 @@ pub(super) trait Value: Copy {
 macro_rules! word {
     ($($word:ty),*) => {$(
         impl Value for $word {
-            const KEY_IS_EXACT: bool = true;
-
             #[inline]
-            fn key(self, _: &RandomState) -> u64 {
-                self.into()
+            fn key(self, _: &RandomState) -> (u64, bool) {
+                (self.into(), true)
             }
 
             #[inline]
@@ -45,11 +41,16 @@ word!(u8, u32, u64);
 pub(super) struct ByteArray<T, const FIXED: bool>(pub T);
 
 impl<T: AsRef<[u8]> + Copy, const FIXED: bool> Value for ByteArray<T, FIXED> {
-    const KEY_IS_EXACT: bool = false;
-
+    /// Up to three bytes, as flags and codes have, are their own key. A hash has the top bit set.
     #[inline]
-    fn key(self, hasher: &RandomState) -> u64 {
-        hasher.hash_one(self.0.as_ref())
+    fn key(self, hasher: &RandomState) -> (u64, bool) {
+        match self.0.as_ref() {
+            bytes @ ([first, .., last] | [first @ last]) if bytes.len() <= 3 => {
+                let word = [*first, bytes[bytes.len() / 2], *last, bytes.len() as u8];
+                (u32::from_le_bytes(word).into(), true)
+            }
+            bytes => (hasher.hash_one(bytes) | 1 << 63, false),
+        }
     }
 
     #[inline]
@@ -109,13 +110,13 @@ impl Dictionary {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn index_of<V: Value>(&mut self, value: V) -> u16 {
-        let (key, mask) = (value.key(&self.hasher), self.table.len() - 1);
+        let ((key, is_exact), mask) = (value.key(&self.hasher), self.table.len() - 1);
         let mut place = self.hasher.hash_one(key) as usize & mask;
         while let Some(index) = self.table[place].checked_sub(1) {
             if self.keys[usize::from(index)] == key
-                && (V::KEY_IS_EXACT || value.is_plain(self.entry(index.into())))
+                && (is_exact || value.is_plain(self.entry(index.into())))
             {
                 return index;
             }
