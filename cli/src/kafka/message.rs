@@ -1,6 +1,6 @@
 //! A Kafka message into a batch.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_void};
 use std::ptr;
 
 use frazil_pipeline::batch::Batch;
@@ -36,12 +36,10 @@ impl Raw<'_> {
 pub fn push<'a>(batch: &mut Batch, message: impl Into<Raw<'a>>) {
     let Raw(message) = message.into();
     add_headers(batch, message);
-    let [key, value] =
-        [(message.key, message.key_len), (message.payload, message.len)].map(|(start, length)| {
-            // SAFETY: each is null, or has so many bytes and lives as long as the message.
-            (!start.is_null())
-                .then(|| batch.store(unsafe { std::slice::from_raw_parts(start.cast(), length) }))
-        });
+    // SAFETY: each is null, or has so many bytes and lives as long as the message.
+    let (key, value) =
+        unsafe { (bytes(message.key, message.key_len), bytes(message.payload, message.len)) };
+    let (key, value) = (key.map(|key| batch.store(key)), value.map(|value| batch.store(value)));
     // SAFETY: the message is alive, and the timestamp's type may go unasked.
     let timestamp = unsafe { rd_kafka_message_timestamp(message, ptr::null_mut()) };
     batch.push(message.partition, message.offset, Some(timestamp), key, value);
@@ -64,12 +62,16 @@ fn add_headers(batch: &mut Batch, message: &rd_kafka_message_t) {
         }
         // SAFETY: on success `name` is a C string and `value` is null or has `size` bytes. Both
         // live as long as the message.
-        let (name, value) = unsafe {
-            (
-                CStr::from_ptr(name),
-                (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast::<u8>(), size)),
-            )
-        };
+        let (name, value) = unsafe { (CStr::from_ptr(name), bytes(value, size)) };
         batch.add_header(name.to_bytes(), value);
     }
+}
+
+/// # Safety
+///
+/// Unless `start` is null, so many bytes must follow it for as long as they are used.
+#[inline(always)]
+unsafe fn bytes<'a>(start: *const c_void, length: usize) -> Option<&'a [u8]> {
+    // SAFETY: the caller's promise.
+    (!start.is_null()).then(|| unsafe { std::slice::from_raw_parts(start.cast(), length) })
 }

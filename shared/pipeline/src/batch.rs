@@ -238,7 +238,7 @@ impl Batch {
 
     /// Unless `put_in_order` follows, a partition's records must be pushed in order of offset, each
     /// once. Kafka's timestamp for "none" is -1.
-    #[inline]
+    #[inline(always)]
     pub fn push(
         &mut self,
         partition: i32,

@@ -117,8 +117,9 @@ impl<'l> Decoder<'l> {
     #[inline]
     pub fn push(&mut self, parts: &[Part<'l, '_>]) -> Result<Row<'_>, Rejection> {
         match self.read(parts) {
+            Ok(()) => {}
             Err(Rejection::Scattered) => self.read_merged(parts)?,
-            outcome => outcome?,
+            Err(rejection) => return Err(rejection),
         }
         self.rows += 1;
         self.item_cells += self.walker.item_cells;
@@ -143,12 +144,18 @@ impl<'l> Decoder<'l> {
             return Err(Rejection::TooLarge);
         }
         self.walker.start_record(size);
-        let outcome =
-            parts.iter().try_for_each(|part| self.read_part(*part)).and_then(|()| self.check_row());
-        if outcome.is_err() {
-            self.root.columns.iter_mut().for_each(|column| column.truncate(self.rows));
+        // Handing on a whole result, even a good one, would stall the processor for each record.
+        for part in parts {
+            self.read_part(part).map_err(|rejection| self.undo_row(rejection))?;
         }
-        outcome
+        self.check_row().map_err(|rejection| self.undo_row(rejection))?;
+        Ok(())
+    }
+
+    #[cold]
+    fn undo_row(&mut self, rejection: Rejection) -> Rejection {
+        self.root.columns.iter_mut().for_each(|column| column.truncate(self.rows));
+        rejection
     }
 
     #[inline]
@@ -157,11 +164,14 @@ impl<'l> Decoder<'l> {
         complete.map_err(|fault| {
             self.walker.explain(fault, |_| unreachable!("the walker has the reason"))
         })?;
-        self.walker.intolerable.take().map_or(Ok(()), |path| Err(Rejection::Misfit { path }))
+        match &self.walker.intolerable {
+            Some(path) => Err(Rejection::Misfit { path: path.clone() }),
+            None => Ok(()),
+        }
     }
 
     #[inline]
-    fn read_part(&mut self, part: Part<'l, '_>) -> Result<(), Rejection> {
+    fn read_part(&mut self, part: &Part<'l, '_>) -> Result<(), Rejection> {
         self.walker.has_skipped = false;
         self.place_part(part)?;
         if part.role == Role::Key && self.walker.has_skipped {
@@ -173,7 +183,7 @@ impl<'l> Decoder<'l> {
 
     /// The value has filled a column that the key has too, so the key is read into a row of its
     /// own for a moment.
-    fn check_same_key(&mut self, key: Part<'l, '_>) -> Result<(), Rejection> {
+    fn check_same_key(&mut self, key: &Part<'l, '_>) -> Result<(), Rejection> {
         let (row, schema) = (self.rows, &self.layout.schema);
         if schema.identifier_field_ids().next().is_none() {
             return Ok(());
@@ -194,7 +204,7 @@ impl<'l> Decoder<'l> {
     }
 
     #[inline]
-    fn place_part(&mut self, part: Part<'l, '_>) -> Result<(), Rejection> {
+    fn place_part(&mut self, part: &Part<'l, '_>) -> Result<(), Rejection> {
         self.walker.fills_gaps = part.role != Role::Value;
         self.walker.row = self.rows;
         let name = part.column.unwrap_or(VALUE_COLUMN);
