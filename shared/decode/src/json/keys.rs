@@ -21,6 +21,13 @@ struct Spelling {
     successor: usize,
 }
 
+/// How far the keys of one object have been read.
+#[derive(Clone, Copy)]
+pub(super) struct Trail {
+    previous: usize,
+    predicted: usize,
+}
+
 pub(crate) struct KeyTable {
     /// The first entry stands for the start of the object.
     spellings: Vec<Spelling>,
@@ -32,7 +39,7 @@ pub(crate) struct KeyTable {
 }
 
 impl KeyTable {
-    pub const START: usize = 0;
+    const START: usize = 0;
     /// Past any column, so that one bounds check rules it out too.
     pub const NO_COLUMN: usize = usize::MAX;
 
@@ -55,20 +62,28 @@ impl KeyTable {
         }
     }
 
-    /// Consumes the next key and its colon. `previous` carries the prediction from
-    /// key to key.
+    #[inline]
+    pub(super) fn start(&self) -> Trail {
+        self.trail_after(Self::START)
+    }
+
     #[inline(always)]
-    pub fn column(&mut self, scanner: &mut Scanner, previous: &mut usize) -> Scanned<usize> {
-        let predicted = self.spellings[*previous].successor;
-        let spelling = &self.spellings[predicted];
+    fn trail_after(&self, previous: usize) -> Trail {
+        Trail { previous, predicted: self.spellings[previous].successor }
+    }
+
+    /// Consumes the next key and its colon.
+    #[inline(always)]
+    pub(super) fn column(&mut self, scanner: &mut Scanner, trail: &mut Trail) -> Scanned<usize> {
+        let spelling = &self.spellings[trail.predicted];
         if spelling.literal.is_eaten(scanner) {
-            *previous = predicted;
+            *trail = Trail { previous: trail.predicted, predicted: spelling.successor };
             return Ok(spelling.column);
         }
         std::hint::cold_path();
-        let (column, current) = scanner.lend(|scanner| self.guess(scanner, *previous))?;
-        self.spellings[*previous].successor = current;
-        *previous = current;
+        let (column, current) = scanner.lend(|scanner| self.guess(scanner, trail.previous))?;
+        self.spellings[trail.previous].successor = current;
+        *trail = self.trail_after(current);
         Ok(column)
     }
 

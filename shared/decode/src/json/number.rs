@@ -49,12 +49,17 @@ impl Number<'_> {
 
     #[inline(always)]
     pub fn to_double(self) -> Option<f64> {
-        // Any 15 digits survive a double, and dividing two exact doubles rounds correctly.
         if self.digits <= 15 {
-            let size = self.mantissa as i64 as f64 / POWERS_OF_TEN[self.fraction_digits];
-            return Some(if self.negative { -size } else { size });
+            return Some(self.short_double());
         }
         floating(self.text, self.is_whole())
+    }
+
+    /// Any 15 digits survive a double, and dividing two exact doubles rounds correctly.
+    #[inline(always)]
+    pub(super) fn short_double(self) -> f64 {
+        let size = self.mantissa as i64 as f64 / POWERS_OF_TEN[self.fraction_digits];
+        if self.negative { -size } else { size }
     }
 
     pub fn to_float(self) -> Option<f32> {

@@ -288,8 +288,9 @@ impl<'a> Scanner<'a> {
     /// Consumes a whole number of up to seven digits, without a sign, if one comes next.
     #[inline(always)]
     pub(super) fn short_whole(&mut self) -> Option<i64> {
-        let digits = Digits::new(self.ahead()?);
-        (digits.is_whole_part() && matches!(digits.stop(), b',' | b'}')).then(|| {
+        let word = self.ahead()?;
+        let digits = Digits::new(word);
+        (digits.is_whole_part() && matches!(digits.stop(word), b',' | b'}')).then(|| {
             self.position += digits.count();
             digits.value() as i64
         })
@@ -302,8 +303,8 @@ impl<'a> Scanner<'a> {
         let whole = Digits::new(word);
         let all = whole.with_fraction();
         let (length, fraction_digits) = (all.count(), all.count().wrapping_sub(whole.count() + 1));
-        let is_fraction = whole.stop() == b'.'
-            && matches!(all.stop(), b',' | b'}')
+        let is_fraction = whole.stop(word) == b'.'
+            && matches!(all.stop(word), b',' | b'}')
             && whole.is_whole_part()
             && (1..6).contains(&fraction_digits);
         is_fraction.then(|| {

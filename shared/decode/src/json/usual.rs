@@ -4,7 +4,7 @@
 
 use std::hint::cold_path;
 
-use super::keys::KeyTable;
+use super::keys::{KeyTable, Trail};
 use super::number::Number;
 use super::scanner::Scanner;
 use crate::column::{Column, Values};
@@ -23,14 +23,14 @@ pub(super) struct Unusual {
 pub(super) fn members(
     outer: &mut Scanner,
     keys: &mut KeyTable,
-    previous_key: &mut usize,
+    outer_trail: &mut Trail,
     columns: &mut [Column],
     slot: usize,
 ) -> Scanned<Option<Unusual>> {
-    let (mut scanner, mut previous) = (*outer, *previous_key);
+    let (mut scanner, mut trail) = (*outer, *outer_trail);
     let outcome = loop {
         let start = scanner.position;
-        let column = match keys.column(&mut scanner, &mut previous) {
+        let column = match keys.column(&mut scanner, &mut trail) {
             Ok(column) => column,
             Err(fault) => break Err(fault),
         };
@@ -51,7 +51,7 @@ pub(super) fn members(
             }
         }
     };
-    (outer.position, *previous_key) = (scanner.position, previous);
+    (outer.position, *outer_trail) = (scanner.position, trail);
     outcome
 }
 
@@ -60,9 +60,12 @@ pub(super) fn members(
 fn append(scanner: &mut Scanner, column: &mut Column, slot: usize) -> Option<()> {
     if column.len != slot {
         cold_path();
+        if column.len > slot {
+            return None;
+        }
         column.skip_to(slot);
     }
-    if column.len != slot || column.notation.is_some() {
+    if column.notation.is_some() {
         return None;
     }
     let mut ahead = *scanner;
@@ -72,7 +75,7 @@ fn append(scanner: &mut Scanner, column: &mut Column, slot: usize) -> Option<()>
             None => ahead.lend(|ahead| other_number(ahead, Number::to_long))?,
         }),
         Values::Double(values) => values.push(match ahead.short_fraction() {
-            Some(number) => number.to_double()?,
+            Some(number) => number.short_double(),
             None => ahead.lend(|ahead| other_number(ahead, Number::to_double))?,
         }),
         Values::String(strings) => strings.push(ahead.unescaped_string()?),

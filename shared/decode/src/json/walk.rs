@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
-use super::keys::KeyTable;
 use super::scalar::{self, Fit};
 use super::scanner::Scanner;
 use super::usual::{self, Unusual};
@@ -31,12 +30,12 @@ impl Walker<'_> {
         path: &Path,
         depth: usize,
     ) -> Scanned<()> {
-        let mut previous = KeyTable::START;
+        let mut trail = self.keys[members.ordinal].start();
         let mut more = scanner.open(b'}', depth)?;
         while more {
             let (keys, columns) = (&mut self.keys[members.ordinal], &mut members.columns);
             let Some(Unusual { start, column }) =
-                usual::members(scanner, keys, &mut previous, columns, slot)?
+                usual::members(scanner, keys, &mut trail, columns, slot)?
             else {
                 break;
             };

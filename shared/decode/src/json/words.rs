@@ -27,8 +27,8 @@ pub(super) fn same_bytes(left: &[u8], right: &[u8]) -> bool {
 /// Text that is looked for again and again. Unlike `same_bytes`, this does not branch on its length.
 pub(super) struct Literal {
     start: [u8; 32],
-    /// A bit for each byte of `start` that counts.
-    mask: u32,
+    /// A bit for each byte of `start` that does not count.
+    past_end: u32,
     bytes: Box<[u8]>,
 }
 
@@ -36,26 +36,24 @@ impl Literal {
     pub fn new(bytes: &[u8]) -> Self {
         let (mut start, length) = ([0; 32], bytes.len().min(32));
         start[..length].copy_from_slice(&bytes[..length]);
-        Self { start, mask: !u32::MAX.unbounded_shl(length as u32), bytes: bytes.into() }
+        Self { start, past_end: u32::MAX.unbounded_shl(length as u32), bytes: bytes.into() }
     }
 
     /// Consumes it if it comes next.
     #[inline(always)]
     pub fn is_eaten(&self, scanner: &mut Scanner) -> bool {
-        match scanner.ahead() {
-            Some(start) if self.bytes.len() <= 32 => {
-                let same = u8x32::new(*start).simd_eq(u8x32::new(self.start)).to_bitmask();
-                let found = !same & self.mask == 0;
-                if found {
-                    scanner.position += self.bytes.len();
-                }
-                found
+        if let Some(start) = scanner.ahead() {
+            let same = u8x32::new(*start).simd_eq(u8x32::new(self.start)).to_bitmask();
+            if same | self.past_end != u32::MAX {
+                return false;
             }
-            _ => {
-                cold_path();
-                scanner.eat(&self.bytes)
+            if self.bytes.len() <= 32 {
+                scanner.position += self.bytes.len();
+                return true;
             }
         }
+        cold_path();
+        scanner.eat(&self.bytes)
     }
 }
 
@@ -115,8 +113,8 @@ impl Digits {
 
     /// The byte after them, or the first of eight digits.
     #[inline(always)]
-    pub fn stop(self) -> u8 {
-        self.values.wrapping_shr(8 * self.count() as u32) as u8 ^ b'0'
+    pub fn stop(self, bytes: &[u8; 8]) -> u8 {
+        bytes[self.count() % 8]
     }
 
     /// Whether there are any, and no zero leads others.
@@ -134,8 +132,8 @@ impl Digits {
     /// Leaves out the stop after `whole`.
     #[inline(always)]
     pub fn value_without(self, whole: Self) -> u64 {
-        let before = ((self.stops ^ whole.stops) >> 7).wrapping_sub(1);
-        Self { values: (self.values & before) << 8 | self.values & !before << 8, ..self }.value()
+        let moved = whole.stops ^ whole.stops.wrapping_sub(1);
+        Self { values: self.values << 8 & moved | self.values & !moved, ..self }.value()
     }
 
     #[inline(always)]
