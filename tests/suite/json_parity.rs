@@ -159,7 +159,8 @@ fn keys_find_their_columns_in_any_order_and_however_alike_or_long_they_are() {
         let spaces = |rng: &mut fastrand::Rng| if rng.u8(..8) == 0 { " " } else { "" };
         let mut members = Vec::from_iter((0..80).map(|index| {
             format!(
-                r#""{}"{}:{}{}"#,
+                r#"{}"{}"{}:{}{}"#,
+                spaces(&mut rng),
                 name(index),
                 spaces(&mut rng),
                 spaces(&mut rng),

@@ -85,6 +85,18 @@ fn arbitrary_nested_rows_read_back_equal() {
 }
 
 #[test]
+fn short_texts_that_are_nearly_alike_keep_their_own_entries() {
+    let mut rng = Rng::with_seed(1);
+    let text = |_| String::from_iter((0..rng.usize(..6)).map(|_| ['\0', 'a', 'b'][rng.usize(..3)]));
+    let texts = Arc::new(StringArray::from_iter_values((0..5000).map(text)));
+    let field = NestedField::optional(1, "text", PrimitiveType::String.into());
+    let format = FileFormat::of_fields(vec![field.into()]).unwrap();
+    let rows = RecordBatch::try_new(format.arrow.clone(), vec![texts]).unwrap();
+    let footer = round_trip(&mut rng, &format, &rows);
+    assert!(footer.row_group(0).column(0).dictionary_page_offset().is_some());
+}
+
+#[test]
 fn long_columns_read_back_equal_in_every_codec_as_dictionaries_come_and_go() {
     const ROWS: i64 = 180_000;
     let mut rng = Rng::with_seed(2);

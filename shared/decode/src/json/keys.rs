@@ -11,11 +11,11 @@ use super::words::{Literal, key_hash};
 use crate::fault::Scanned;
 
 /// Beyond the struct's own fields; bounds memory where keys never repeat.
-const MAX_EXTRA_SPELLINGS: usize = 1024;
+const MAX_EXTRA_SPELLINGS: usize = 2048;
 const GUESSES_A_FIELD: usize = 16;
 
 struct Spelling {
-    /// All from the comma before it to its value, exactly as it stands in the input.
+    /// The key and its colon, with the white space around them, exactly as in the input.
     literal: Literal,
     column: usize,
     successor: usize,

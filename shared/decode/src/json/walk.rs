@@ -16,7 +16,7 @@ use crate::walker::Walker;
 /// A member of an object that has no column for it.
 pub(crate) struct Unplaced {
     pub struct_ordinal: usize,
-    /// Its key and value in the record.
+    /// Its key and value in the record, with any white space before them.
     pub span: Range<usize>,
 }
 

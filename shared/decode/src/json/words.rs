@@ -57,7 +57,7 @@ impl Literal {
     }
 }
 
-/// A quick and weak hash of the key that the text begins with.
+/// A quick and weak hash of the text's first key and the white space before it.
 #[inline(always)]
 pub(super) fn key_hash(text: &[u8; 32]) -> u64 {
     let quotes = u8x32::new(*text).simd_eq(u8x32::splat(b'"')).to_bitmask();
