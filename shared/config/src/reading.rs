@@ -77,7 +77,7 @@ impl Reading {
                 .duration(SECOND..=30 * 86_400 * SECOND),
             batch_size: section
                 .key("batch_size", "`frazil run` writes a batch at this size, and holds up to five. Also used for JSON Lines files.")
-                .default("6MiB")
+                .default("8MiB")
                 .size(1024..=512 << 20)
                 .unwrap_or_default() as usize,
             batch_window: section

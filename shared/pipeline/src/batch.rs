@@ -200,7 +200,7 @@ impl Batch {
         self.stored_since(start)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn store_base64(&mut self, text: &[u8]) -> Option<Slice> {
         let start = self.bytes.len();
         base64_simd::STANDARD.decode_append(text, &mut self.bytes).ok()?;

@@ -161,7 +161,11 @@ fn member<'a, T>(
 /// `None` for other text.
 #[inline(always)]
 fn base64(scanner: &mut Scanner, batch: &mut Batch) -> Read<Option<Slice>> {
-    match scanner.plain_string(|text| batch.store_base64(text)) {
+    let stored = scanner.plain_string(
+        #[inline(always)]
+        |text| batch.store_base64(text),
+    );
+    match stored {
         None => Ok(batch.store_base64(scanner.lend(text)?.as_bytes())),
         stored => Ok(stored),
     }

@@ -21,9 +21,10 @@ mod target;
 mod turn;
 
 use std::collections::BTreeMap;
+use std::iter::repeat;
 use std::sync::Arc;
 
-use frazil_ledger::{Cause, MAX_STREAMS, Progress, Reading, Spans, WriteResult};
+use frazil_ledger::{Cause, Cursor, MAX_STREAMS, Progress, Reading, Spans, Versioned, WriteResult};
 use frazil_table::catalog::Outcome;
 use serde::Serialize;
 
@@ -164,7 +165,11 @@ impl Invocation<'_> {
     /// Takes as many of the group's records as fit in memory, which is nearly always all.
     async fn attempt<'a>(&self, group: &Group<'a>) -> Result<(Vec<Stream<'a>>, Ingested)> {
         let (pipeline, is_early) = (self.pipeline, !self.turn.has_come());
-        let (target, mut streams) = self.read_cursors(group).await?;
+        let (target, mut streams) = match pipeline.cached_target().filter(|_| is_early) {
+            // The ledger is read when its turn has come. Until then, it goes by the table.
+            Some(target) => (target.clone(), self.streams(&target, group, repeat(None))?),
+            None => self.read_cursors(group).await?,
+        };
         if streams.iter().all(Stream::is_done) {
             let streams = if is_early { self.await_turn(group).await?.1 } else { streams };
             return Ok((streams, Ingested::default()));
@@ -262,6 +267,29 @@ impl Invocation<'_> {
         self.read_cursors(group).await
     }
 
+    fn streams<'a>(
+        &self,
+        target: &Target,
+        group: &Group<'a>,
+        cursors: impl IntoIterator<Item = Option<Versioned<Cursor>>>,
+    ) -> Result<Vec<Stream<'a>>> {
+        let streams = group.iter().zip(cursors).map(|((partition, records), cursor)| {
+            let id = target.stream(self.batch, *partition);
+            let mut stream = Stream::new(id, cursor, &target.committed, records);
+            stream.trusts_keys = self.pipeline.config.encoding.through_lambda.is_none();
+            stream
+        });
+        let streams = Vec::from_iter(streams);
+        let generation = streams[0].id.generation;
+        if *self.generation.get_or_init(|| generation) != generation {
+            return Err(Error::new(
+                Remedy::Resolve(Cause::TopicReplaced),
+                "the pipeline was reset while this batch was being taken",
+            ));
+        }
+        Ok(streams)
+    }
+
     async fn read_cursors<'a>(&self, group: &Group<'a>) -> Result<(Arc<Target>, Vec<Stream<'a>>)> {
         let pipeline = self.pipeline;
         let mut cached = pipeline.cached_target();
@@ -281,19 +309,7 @@ impl Invocation<'_> {
             {
                 continue;
             }
-            if *self.generation.get_or_init(|| ids[0].generation) != ids[0].generation {
-                return Err(Error::new(
-                    Remedy::Resolve(Cause::TopicReplaced),
-                    "the pipeline was reset while this batch was being taken",
-                ));
-            }
-            let streams =
-                itertools::izip!(ids, cursors, group).map(|(id, cursor, (_, records))| {
-                    let mut stream = Stream::new(id, cursor, &target.committed, records);
-                    stream.trusts_keys = pipeline.config.encoding.through_lambda.is_none();
-                    stream
-                });
-            let streams: Vec<_> = streams.collect();
+            let streams = self.streams(&target, group, cursors)?;
             if let Some(evidence) =
                 streams.iter().find_map(|stream| stream.contradiction(self.batch))
             {

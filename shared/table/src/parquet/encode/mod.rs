@@ -29,6 +29,8 @@ use crate::Result;
 
 /// Sizes are checked after each so many rows.
 const STEP_ROWS: usize = 16_384;
+/// Enough to use much of zstd's tables.
+const MANY_ROWS: usize = 1024;
 /// Over all columns, how much may wait for its page to fill.
 const MAX_OPEN_PAGES_BYTES: usize = 16 << 20;
 
@@ -87,6 +89,9 @@ impl FileEncoder {
     /// while it is in the processor's cache.
     pub(super) fn finish_with(mut self, rows: &RecordBatch) -> Result<EncodedFile> {
         self.compressor.stores_small_pages = true;
+        if rows.num_rows() >= MANY_ROWS {
+            pages::renew_zstd();
+        }
         let mut last_step = 0..rows.num_rows();
         while last_step.len() > self.room() {
             let length = self.room();

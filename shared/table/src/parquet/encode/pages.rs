@@ -17,6 +17,12 @@ thread_local! {
     static ZSTD: RefCell<zstd::zstd_safe::CCtx<'static>> = RefCell::new(zstd::zstd_safe::CCtx::create());
 }
 
+/// For after other work has pushed its tables out of the processor's cache: clearing new ones takes
+/// far less time than fetching the old ones back an entry at a time.
+pub(super) fn renew_zstd() {
+    ZSTD.set(zstd::zstd_safe::CCtx::create());
+}
+
 /// Below this, setting up zstd's tables takes most of its time, and it saves a quarter of a page.
 const SMALL_PAGE_BYTES: usize = 1024;
 
