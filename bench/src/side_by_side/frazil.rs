@@ -36,16 +36,15 @@ async fn command(workload: &Workload) -> Outcome {
 
 async fn functions(workload: &Workload, bootstrap: &Path) -> Outcome {
     let project = workload.project().await;
-    let events: Box<dyn Iterator<Item = Vec<u8>>> = match workload.name {
-        Name::Small => Box::new(
-            (0..workload.records)
-                .step_by(10)
-                .map(|first| event::encode(&workload.batch(first..first + 10))),
-        ),
-        _ => Box::new(
-            records::filled_events(workload.records, |numbers| workload.batch(numbers))
-                .map(|(event, _)| event),
-        ),
+    // Made beforehand, as the topic is, so that making them does not disturb what is measured.
+    let events: Vec<_> = match workload.name {
+        Name::Small => (0..workload.records)
+            .step_by(10)
+            .map(|first| event::encode(&workload.batch(first..first + 10)))
+            .collect(),
+        _ => records::filled_events(workload.records, |numbers| workload.batch(numbers))
+            .map(|(event, _)| event)
+            .collect(),
     };
     let mut watch = Watch::start();
     let mut ingest = match workload.name {
@@ -54,7 +53,7 @@ async fn functions(workload: &Workload, bootstrap: &Path) -> Outcome {
     };
     let (mut commit, mut committed_at) =
         (Function::start(&project, "commit", &[]).await, Duration::ZERO);
-    let mut events = events.peekable();
+    let mut events = events.into_iter().peekable();
     while let Some(event) = events.next() {
         ingest.invoke(event).await.unwrap();
         if events.peek().is_none()
