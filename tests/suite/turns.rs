@@ -19,6 +19,7 @@ async fn stored_files(project: &Project) -> usize {
 /// That says whether the first batch may go on. Gives the second's rows.
 async fn overtake(
     project: &Project,
+    seems_new: bool,
     meanwhile: impl Future<Output = bool>,
 ) -> frazil_pipeline::Result<u64> {
     project.deliver_numbered(0..1).await;
@@ -26,7 +27,8 @@ async fn overtake(
     let (go_on, held) = oneshot::channel();
     let slow = project.second_pipeline(|lake| on_first_put(lake, async { _ = held.await }));
     let batch = |offsets: Range<i64>| records::numbered(&project.name, offsets);
-    let (first_turn, second_turn) = (line.take(), line.take());
+    let (first_turn, mut second_turn) = (line.take(), line.take());
+    second_turn.seems_new = seems_new;
     let first = async move {
         let batch = batch(1..10);
         tokio::select! {
@@ -49,9 +51,9 @@ async fn overtake(
 
 #[tokio::test]
 async fn a_batch_is_stored_before_its_turn_and_registered_in_it_without_being_written_again() {
-    for setup in [Setup::Local, Setup::Glue] {
+    for (setup, seems_new) in [(Setup::Local, false), (Setup::Local, true), (Setup::Glue, true)] {
         let project = Project::new(setup, "").await;
-        assert_eq!(overtake(&project, async { true }).await.unwrap(), 10);
+        assert_eq!(overtake(&project, seems_new, async { true }).await.unwrap(), 10);
         assert_eq!(stored_files(&project).await, 3);
         project.commit().await;
         project.assert_rows_once(20);
@@ -60,10 +62,10 @@ async fn a_batch_is_stored_before_its_turn_and_registered_in_it_without_being_wr
 
 #[tokio::test]
 async fn offsets_that_another_writer_takes_while_a_batch_waits_land_once() {
-    for (taken, left) in [(12..15, 7), (10..20, 0)] {
+    for (taken, left, seems_new) in [(12..15, 7, false), (12..15, 7, true), (10..20, 0, true)] {
         let project = Project::local("").await;
         let other = async { project.deliver_numbered(taken).await.rows > 0 };
-        assert_eq!(overtake(&project, other).await.unwrap(), left);
+        assert_eq!(overtake(&project, seems_new, other).await.unwrap(), left);
         project.commit().await;
         project.assert_rows_once(20);
     }
@@ -72,7 +74,7 @@ async fn offsets_that_another_writer_takes_while_a_batch_waits_land_once() {
 #[tokio::test]
 async fn a_batch_leaves_no_hole_behind_it_when_the_one_before_fails() {
     let project = Project::local("").await;
-    let error = overtake(&project, async { false }).await.unwrap_err();
+    let error = overtake(&project, true, async { false }).await.unwrap_err();
     assert_mentions(error, &["the batch before this one has failed"]);
     project.commit().await;
     project.assert_rows_once(1);

@@ -8,7 +8,7 @@ mod watch;
 mod workloads;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
 use frazil_tests::{data, repository};
@@ -67,22 +67,43 @@ pub async fn run(options: Options) {
     let all = <workloads::Name as clap::ValueEnum>::value_variants();
     for name in if options.workloads.is_empty() { all } else { &options.workloads } {
         let workload = Workload::produce(*name).await;
-        let mut comparison = Comparison {
-            frazil: frazil::both_interfaces(&workload, &bootstrap).await,
-            ..Comparison::default()
-        };
-        for peer in peers::ALL.into_iter().filter(|_| !options.without_peers) {
-            match peers::run(peer, &workload).await {
-                Ok(outcome) => comparison.peers.push(outcome),
-                Err(why) => _ = comparison.absent.insert(peer.title.into(), why),
-            }
+        let mut rounds = Vec::new();
+        for _ in 0..name.rounds() {
+            let round = compare(&workload, &bootstrap, !options.without_peers).await;
+            println!("{}", page::details(*name, &round));
+            rounds.push(round);
         }
         workload.remove().await;
-        println!("{}", page::details(*name, &comparison));
         if !options.without_peers {
-            results.insert(*name, comparison);
+            results.insert(*name, median(rounds));
             std::fs::write(&path, serde_json::to_string_pretty(&results).unwrap() + "\n").unwrap();
             page::publish(&results);
         }
     }
+}
+
+async fn compare(workload: &Workload, bootstrap: &Path, with_peers: bool) -> Comparison {
+    let frazil = frazil::both_interfaces(workload, bootstrap).await;
+    let mut comparison = Comparison { frazil, ..Comparison::default() };
+    for peer in peers::ALL.into_iter().filter(|_| with_peers) {
+        match peers::run(peer, workload).await {
+            Ok(outcome) => comparison.peers.push(outcome),
+            Err(why) => _ = comparison.absent.insert(peer.title.into(), why),
+        }
+    }
+    comparison
+}
+
+/// Each writer's middle round, by its records per CPU-second.
+fn median(mut rounds: Vec<Comparison>) -> Comparison {
+    let middle = |of: fn(&Comparison) -> &[Outcome]| {
+        let writer = |index| {
+            let mut outcomes = Vec::from_iter(rounds.iter().map(|round| &of(round)[index]));
+            outcomes.sort_by(|a, b| a.records_per_cpu_second.total_cmp(&b.records_per_cpu_second));
+            Outcome::clone(outcomes[outcomes.len() / 2])
+        };
+        (0..of(&rounds[0]).len()).map(writer).collect()
+    };
+    let (frazil, peers) = (middle(|round| &round.frazil), middle(|round| &round.peers));
+    Comparison { frazil, peers, absent: rounds.remove(0).absent }
 }

@@ -49,6 +49,11 @@ impl Name {
         ][self as usize]
     }
 
+    /// The headline's figure should not hang on what else the host was doing for ten seconds.
+    pub fn rounds(self) -> usize {
+        if self == Self::Flat { 3 } else { 1 }
+    }
+
     /// Enough for the peers to warm up during the first half.
     fn records(self) -> usize {
         match self {

@@ -34,6 +34,8 @@ struct Assigned {
     wanted: Range<i64>,
     /// Kafka has nothing below this that has not gone into a batch.
     next: i64,
+    /// The end of what had been taken, when the ledger last said.
+    taken_below: Option<i64>,
     /// Whether the end of `wanted` has been seen since reading began.
     finished: bool,
 }
@@ -261,7 +263,12 @@ impl<'a> Reader<'a> {
             self.settle()?;
         }
         let spare = self.spares.pop().unwrap_or_else(|| empty_batch(&self.job.pipeline.config));
-        let turn = self.turn.take();
+        let mut turn = self.turn.take();
+        turn.seems_new = self.batch.partitions.iter().all(|(number, of)| {
+            self.assigned
+                .get(number)
+                .is_some_and(|known| known.taken_below <= Some(of.covers.start))
+        });
         let (job, batch) = (self.job.clone(), std::mem::replace(&mut self.batch, spare));
         self.in_flight.push_back(self.runtime.spawn(async move {
             let ingest = || job.pipeline.ingest_in_turn(&batch, Deadline::NONE, &turn);
@@ -278,7 +285,8 @@ impl<'a> Reader<'a> {
         let receipt = receipt?;
         self.job.tally.add_ingest(receipt.counts);
         for (number, taken) in &receipt.progress {
-            if let Some(partition) = self.assigned.get(number) {
+            if let Some(partition) = self.assigned.get_mut(number) {
+                partition.taken_below = taken.spans.end();
                 // A hole behind the batch means that the ledger was lost with results pending.
                 let is_behind = taken.spans.next_missing(partition.wanted.start)
                     < batch.partitions[number].covers.end;

@@ -29,7 +29,8 @@ impl Reader<'_> {
         for (number, wanted) in self.wanted(&extents, &taken)? {
             self.check_extent(number, &extents[&number], &taken, control)?;
             let next = resume_at(&wanted, &taken.of(number));
-            self.assigned.insert(number, Assigned { finished: next >= wanted.end, wanted, next });
+            let (finished, taken_below) = (next >= wanted.end, taken.of(number).spans.end());
+            self.assigned.insert(number, Assigned { wanted, next, taken_below, finished });
         }
         self.inbox.assign(
             self.assigned.iter().map(|(number, partition)| (*number, partition.next)).collect(),

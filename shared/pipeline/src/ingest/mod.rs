@@ -165,8 +165,8 @@ impl Invocation<'_> {
     /// Takes as many of the group's records as fit in memory, which is nearly always all.
     async fn attempt<'a>(&self, group: &Group<'a>) -> Result<(Vec<Stream<'a>>, Ingested)> {
         let (pipeline, is_early) = (self.pipeline, !self.turn.has_come());
-        let (target, mut streams) = match pipeline.cached_target().filter(|_| is_early) {
-            // The ledger is read when its turn has come. Until then, it goes by the table.
+        let trusted = pipeline.cached_target().filter(|_| is_early && self.turn.seems_new);
+        let (target, mut streams) = match trusted {
             Some(target) => (target.clone(), self.streams(&target, group, repeat(None))?),
             None => self.read_cursors(group).await?,
         };

@@ -18,6 +18,9 @@ pub(super) enum Stage {
 pub struct Turn {
     before: watch::Receiver<Stage>,
     own: watch::Sender<Stage>,
+    /// Whether, for all that is known, none of its offsets has been taken. Should it be early, the
+    /// ledger is then not read until its turn has come.
+    pub seems_new: bool,
 }
 
 impl Default for Turn {
@@ -29,7 +32,7 @@ impl Default for Turn {
 
 impl Turn {
     fn after(before: watch::Receiver<Stage>) -> Self {
-        Self { before, own: watch::Sender::new(Stage::Waiting) }
+        Self { before, own: watch::Sender::new(Stage::Waiting), seems_new: false }
     }
 
     /// Gives this one, and becomes the next.
