@@ -79,3 +79,16 @@ async fn a_batch_leaves_no_hole_behind_it_when_the_one_before_fails() {
     project.commit().await;
     project.assert_rows_once(1);
 }
+
+#[tokio::test]
+async fn a_batch_that_has_not_read_the_ledger_yet_heeds_a_stop() {
+    let project = Project::local("").await;
+    let stop = async {
+        let version = project.pipeline.check_running().await.unwrap();
+        project.pipeline.stop_for_new_topic(version, 0, "a test").await;
+        true
+    };
+    let error = overtake(&project, true, stop).await.unwrap_err();
+    assert_mentions(error, &["the pipeline is stopped"]);
+    assert_eq!(project.status().await["pending"]["results"], 2);
+}

@@ -198,7 +198,9 @@ impl<'a> Reader<'a> {
             if self.batch.partitions.is_empty() {
                 self.batch_began = Instant::now();
             }
-            self.batch.open(number, partition.next);
+            if offset > partition.next {
+                self.batch.open(number, partition.next);
+            }
             kafka::push(&mut self.batch, message);
             partition.next = offset + 1;
         }
