@@ -55,16 +55,9 @@ pub fn describe(config: &Config) -> Result<Value> {
         .kafka
         .as_ref()
         .context("the config needs [kafka] with `cluster_arn` or `bootstrap_servers`")?;
-    let (mut secret_arns, mut environment) = (Vec::new(), Vec::new());
-    for secret in config.function_secrets() {
-        match &secret.place {
-            SecretPlace::SecretsManager { arn } => secret_arns.push(complete(arn)?),
-            SecretPlace::Environment { variable } => environment.push(variable),
-            place => bail!(
-                "the functions cannot read {place}: use the key that ends in `_secret` or `_env`"
-            ),
-        }
-    }
+    let ((shared, of_ingest), mut environment) = (config.function_secrets(), Vec::new());
+    let secret_arns = arns_of(shared, &mut environment)?;
+    let ingest_secret_arns = arns_of(of_ingest, &mut environment)?;
     let pipelines = config
         .pipelines
         .iter()
@@ -75,12 +68,28 @@ pub fn describe(config: &Config) -> Result<Value> {
         "config_hash": config.bundle.hash(),
         "catalog": describe_catalog(&config.catalog),
         "secret_arns": secret_arns,
+        "ingest_secret_arns": ingest_secret_arns,
         "environment": environment,
         "schema_registry": config.registry.as_ref().map(describe_registry).transpose()?,
         "kafka": describe_kafka(kafka)?,
         "topics": mappings(config)?,
         "pipelines": pipelines.collect::<BTreeMap<_, _>>(),
     }))
+}
+
+/// The names of those that are variables go into `environment`.
+fn arns_of<'a>(secrets: Vec<&'a Secret>, environment: &mut Vec<&'a str>) -> Result<Vec<&'a str>> {
+    let mut arns = Vec::new();
+    for secret in secrets {
+        match &secret.place {
+            SecretPlace::SecretsManager { arn } => arns.push(complete(arn)?),
+            SecretPlace::Environment { variable } => environment.push(variable),
+            place => bail!(
+                "the functions cannot read {place}: use the key that ends in `_secret` or `_env`"
+            ),
+        }
+    }
+    Ok(arns)
 }
 
 fn describe_catalog(catalog: &Catalog) -> Value {

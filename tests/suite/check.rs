@@ -111,12 +111,18 @@ async fn terraform_refuses_what_would_lose_records_or_leak() {
 }
 
 #[tokio::test]
-async fn check_names_what_athena_cannot_read_and_writes_nothing() {
-    let project = Project::local("columns = { f = 'fixed(4)', 'geo.zone' = 'int' }\npartition_by = 'geo.zone'\nformat_version = 3").await;
+async fn check_names_what_athena_or_snowflake_cannot_read_and_writes_nothing() {
+    let project = Project::local("columns = { f = 'fixed(4)', m = 'map<double, int>', 'geo.zone' = 'int' }\npartition_by = 'geo.zone'\nformat_version = 3").await;
     std::fs::remove_dir_all(project.path("frazil-data")).unwrap();
     assert_mentions(
         project.frazil(&["check"]).await,
-        &["`f`: Athena cannot read fixed", "nested field `geo.zone`", "format 3", "3 warnings"],
+        &[
+            "`f`: Athena cannot read fixed",
+            "nested field `geo.zone`",
+            "format 3",
+            "`m`: Snowflake cannot read",
+            "4 warnings",
+        ],
     );
     assert!(!project.path("frazil-data").exists());
 }
@@ -179,6 +185,8 @@ async fn check_live_passes_a_sound_setup_and_fails_each_unsafe_mapping() {
             "S3 failure destination",
         ),
         ("State", json!("Disabled"), "not `paused`"),
+        ("ConsumptionMode", json!("Queue"), "without ConsumptionMode"),
+        ("LastProcessingResult", json!("PROBLEM: no route"), "reports a problem"),
         ("Topics", json!(["another"]), "nothing reads the topic"),
     ] {
         let mut mapping = safe_mapping(&project);
@@ -188,6 +196,31 @@ async fn check_live_passes_a_sound_setup_and_fails_each_unsafe_mapping() {
             &["FAILED   mapping of", mend],
         );
     }
+
+    let mut risky = safe_mapping(&project);
+    for (key, value) in [
+        ("FilterCriteria", json!({"Filters": [{"Pattern": "{}"}]})),
+        ("DestinationConfig", json!({"OnFailure": {"Destination": "arn:aws:s3:::failures"}})),
+        ("BisectBatchOnFunctionError", json!(true)),
+        ("BatchSize", json!(100)),
+        ("MaximumBatchingWindowInSeconds", json!(300)),
+        ("ProvisionedPollerConfig", json!({"MinimumPollers": 1})),
+        ("MetricsConfig", json!({})),
+    ] {
+        risky[key] = value;
+    }
+    assert_mentions(
+        succeeded(check_live(&project, json!([risky])).await),
+        &[
+            "a filter",
+            "`frazil replay`",
+            "bisects",
+            "BatchSize",
+            "too long",
+            "EventCount",
+            "6 warnings",
+        ],
+    );
 }
 
 #[tokio::test]
@@ -220,7 +253,22 @@ async fn check_live_names_transactions_and_a_group_that_is_ahead_of_an_empty_tab
         &["already has offsets", "--from earliest"],
     );
     project.frazil(&["run", "--from", "earliest"]).await;
-    succeeded(check_live(&project, mappings).await);
+    assert_mentions(succeeded(check_live(&project, mappings).await), &["Passed."]);
+}
+
+#[tokio::test]
+async fn check_live_names_a_table_that_began_late_and_a_derived_column_that_athena_cannot_read() {
+    let derive = "[[pipeline.derive]]\ntable = '{ns}.d'\nsql = \"SELECT n, TIME '12:00:00' AS noon FROM source\"";
+    let project = Project::new(Setup::Glue, derive).await;
+    Topic::create(&project.name, 1).await.produce_numbered(0..4);
+    let check = async || succeeded(check_live(&project, json!([safe_mapping(&project)])).await);
+    project.frazil(&["run", "--from", "2"]).await;
+    assert_mentions(
+        check().await,
+        &["begins after Kafka's earliest offset in 1 partition", ".d: `noon`", "2 warnings"],
+    );
+    project.frazil(&["run", "--from", "earliest"]).await;
+    assert_mentions(check().await, &["1 warning."]);
 }
 
 #[tokio::test]

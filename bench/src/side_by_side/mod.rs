@@ -97,7 +97,7 @@ async fn compare(workload: &Workload, bootstrap: &Path, with_peers: bool) -> Com
 /// Each writer's middle round, by its records per CPU-second.
 fn median(mut rounds: Vec<Comparison>) -> Comparison {
     let middle = |of: fn(&Comparison) -> &[Outcome]| {
-        let writer = |index| {
+        let writer = |index: usize| {
             let mut outcomes = Vec::from_iter(rounds.iter().map(|round| &of(round)[index]));
             outcomes.sort_by(|a, b| a.records_per_cpu_second.total_cmp(&b.records_per_cpu_second));
             Outcome::clone(outcomes[outcomes.len() / 2])

@@ -1,8 +1,8 @@
 //! What a topic holds, and where its mapping's consumer group stands.
 
 use anyhow::Result;
-use frazil_config::{Config, Pipeline};
-use frazil_pipeline::Deployment;
+use frazil_config::{Config, Pipeline, Start};
+use frazil_pipeline::{Deployment, Taken};
 
 use super::Findings;
 use crate::kafka::{Cluster, Topic};
@@ -28,14 +28,13 @@ pub(super) fn check(
     cluster: &Cluster,
     pipeline: &Pipeline,
     live_groups: Option<Vec<String>>,
-    table_is_empty: bool,
+    taken: Option<Taken>,
 ) {
     let has_mapping = live_groups.as_ref().is_some_and(|groups| !groups.is_empty());
     let planned = terraform::mappings(config).ok().and_then(|mut all| all.remove(&*pipeline.topic));
     let group =
         live_groups.into_iter().flatten().next().or(planned.map(|mapping| mapping.consumer_group));
-    let outcome =
-        inspect(findings, cluster, pipeline, group.as_deref(), has_mapping, table_is_empty);
+    let outcome = inspect(findings, cluster, pipeline, group.as_deref(), has_mapping, taken);
     findings.attempt(
         &pipeline.topic,
         outcome,
@@ -72,7 +71,7 @@ fn inspect(
     pipeline: &Pipeline,
     mapping_group: Option<&str>,
     has_mapping: bool,
-    table_is_empty: bool,
+    taken: Option<Taken>,
 ) -> Result<()> {
     let name = &pipeline.topic;
     let topic = Topic::connect(cluster, name, mapping_group.unwrap_or(&pipeline.consumer_group()))?;
@@ -86,16 +85,31 @@ fn inspect(
                     Read it with `frazil run`, or set `accept_aborted_transactions = true`";
         if has_mapping { findings.fail(name, text) } else { findings.warn(name, text) }
     }
-    let offsets = if table_is_empty { topic.group_offsets(&extents)? } else { Default::default() };
-    if offsets.iter().any(|(partition, offset)| *offset > extents[partition].start) {
-        findings.fail(
+    let Some(taken) = taken else { return Ok(()) };
+    let offsets = topic.group_offsets(&extents)?;
+    let skipped = extents.iter().filter(|(partition, extent)| {
+        let first = taken.of(**partition).spans.start().or(offsets.get(partition).copied());
+        first > Some(extent.start)
+    });
+    let (table, backfill) =
+        (&pipeline.table, format!("`frazil run --pipeline {} --from earliest`", pipeline.name));
+    match skipped.count() {
+        0 => {}
+        _ if taken.partitions.is_empty() => findings.fail(
             name,
             format!(
-                "the consumer group {group} already has offsets, but {} has taken nothing, so Lambda would skip the \
-                 earlier records. Set a new `consumer_group`, or run `frazil run --pipeline {} --from earliest`",
-                pipeline.table, pipeline.name
+                "the consumer group {group} already has offsets, but {table} has taken nothing, so Lambda would skip \
+                 the earlier records. Set a new `consumer_group`, or run {backfill}"
             ),
-        );
+        ),
+        count if pipeline.reading.start == Start::Earliest => findings.warn(
+            name,
+            format!(
+                "{table} begins after Kafka's earliest offset in {}, and may lack those records. {backfill} takes them",
+                counted(count, "partition")
+            ),
+        ),
+        _ => {}
     }
     Ok(())
 }

@@ -125,13 +125,13 @@ async fn check_live(
         findings.pass("registry", format!("{} answers", registry.address));
     }
     for pipeline in pipelines {
-        let is_empty =
+        let taken =
             storage::check_table(findings, config, &pipeline, &deployment.config_hash).await;
         let groups =
             live_mappings.as_ref().map(|live| mappings::check(findings, &pipeline.config, live));
         if let Some(cluster) = &cluster {
             tokio::task::block_in_place(|| {
-                kafka::check(findings, config, cluster, &pipeline.config, groups, is_empty)
+                kafka::check(findings, config, cluster, &pipeline.config, groups, taken)
             });
         }
     }

@@ -3,10 +3,12 @@
 use anyhow::{Result, ensure};
 use frazil_config::Config;
 use frazil_pipeline::ingest::check_settings;
-use frazil_pipeline::{Pipeline, VERSION};
+use frazil_pipeline::{Pipeline, Taken, VERSION};
 use frazil_table::Lake;
 
 use super::{Findings, engines};
+
+const MEND_CATALOG: &str = "Check [catalog] and your permissions";
 
 pub(super) async fn check_ledger(findings: &mut Findings, pipeline: &Pipeline, is_deployed: bool) {
     match pipeline.ledger.control().await {
@@ -23,19 +25,15 @@ pub(super) async fn check_ledger(findings: &mut Findings, pipeline: &Pipeline, i
     }
 }
 
-/// Says whether the table is known to have taken nothing from its topic.
+/// Gives what the table has taken from its topic, if that can be read.
 pub(super) async fn check_table(
     findings: &mut Findings,
     config: &Config,
     pipeline: &Pipeline,
     config_hash: &str,
-) -> bool {
+) -> Option<Taken> {
     let name = &pipeline.config.table;
-    let Some(table) =
-        findings.attempt(name, pipeline.load_table().await, "Check [catalog] and your permissions")
-    else {
-        return false;
-    };
+    let table = findings.attempt(name, pipeline.load_table().await, MEND_CATALOG)?;
     let folder = table
         .as_ref()
         .map(|table| table.data_folder())
@@ -46,6 +44,8 @@ pub(super) async fn check_table(
                 findings.pass(name, "exists, and suits the config");
             }
             engines::check_existing(findings, table);
+            let others = check_other_tables(findings, pipeline).await;
+            findings.attempt(name, others, MEND_CATALOG);
         }
         None => {
             findings.pass(name, "the catalog answers; the first records will create the table");
@@ -65,7 +65,17 @@ pub(super) async fn check_table(
         }
     }
     check_functions(findings, pipeline, config_hash).await;
-    table.is_none() || pipeline.taken().await.is_ok_and(|taken| taken.partitions.is_empty())
+    if table.is_none() { Some(Taken::default()) } else { pipeline.taken().await.ok() }
+}
+
+/// Those that it derives or routes to.
+async fn check_other_tables(findings: &mut Findings, pipeline: &Pipeline) -> Result<()> {
+    for name in &pipeline.tables().await?[1..] {
+        if let Some(table) = pipeline.lake.catalog.load(name).await? {
+            engines::check_existing(findings, &table);
+        }
+    }
+    Ok(())
 }
 
 /// A catalog that maintains its tables allows no deletes, and removes the object itself.

@@ -196,13 +196,10 @@ impl Config {
         select(&self.pipelines, |pipeline| pipeline, name)
     }
 
-    /// Those that the functions read.
-    pub fn function_secrets(&self) -> Vec<&Secret> {
-        self.catalog
-            .secret()
-            .into_iter()
-            .chain(self.registry.iter().flat_map(Registry::secrets))
-            .collect()
+    /// Those that every function reads, and those that only ingest does.
+    pub fn function_secrets(&self) -> (Vec<&Secret>, Vec<&Secret>) {
+        let of_registry = self.registry.iter().flat_map(Registry::secrets);
+        (Vec::from_iter(self.catalog.secret()), of_registry.collect())
     }
 
     /// Whether any state is kept on this machine's disk.
