@@ -86,7 +86,13 @@ locals {
     commit  = ["dynamodb:BatchGetItem", "dynamodb:PutItem", "dynamodb:Query", "dynamodb:BatchWriteItem"]
     compact = ["dynamodb:BatchGetItem", "dynamodb:PutItem", "dynamodb:Query"]
   }
-  poller_secrets = concat(local.kafka_secrets[*].uri, values(local.registry_secrets))
+
+  # The pollers use ingest's role.
+  ingest_secrets = concat(local.config.ingest_secret_arns, local.kafka_secrets[*].uri, values(local.registry_secrets))
+  secrets = {
+    for function in local.functions :
+    function => distinct(concat(local.config.secret_arns, [for arn in local.ingest_secrets : arn if function == "ingest"]))
+  }
 
   in_vpc = {
     for function in local.functions :
@@ -117,11 +123,11 @@ locals {
         },
         {
           actions   = ["secretsmanager:GetSecretValue"]
-          resources = distinct(concat(local.config.secret_arns, [for arn in local.poller_secrets : arn if function == "ingest"]))
+          resources = local.secrets[function]
         },
         {
           actions   = ["kms:Decrypt"]
-          resources = concat(var.kms_key_arn[*], var.secret_kms_key_arns)
+          resources = concat(var.kms_key_arn[*], [for arn in var.secret_kms_key_arns : arn if length(local.secrets[function]) > 0])
         },
         {
           actions   = ["kms:Decrypt", "kms:GenerateDataKey"]

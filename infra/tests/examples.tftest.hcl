@@ -195,6 +195,10 @@ run "s3_tables" {
     error_message = "Something is not under the key."
   }
   assert {
+    condition     = [for function, policy in aws_iam_role_policy.function : function if strcontains(policy.policy, "key/secret")] == ["ingest"]
+    error_message = "Only a function that reads a secret may use the secrets' keys."
+  }
+  assert {
     condition     = length(aws_iam_policy.pipelines) == 0 && strcontains(aws_iam_role_policy.function["commit"].policy, "s3tables:UpdateTableMetadataLocation")
     error_message = "S3 Tables needs its own actions, and none of S3's or Glue's."
   }

@@ -25,6 +25,7 @@ override_data {
           "catalog": {"type": "rest", "catalog_id": null, "table_bucket_arn": null, "sigv4_service": "glue",
                       "vended_credentials": false, "maintains_tables": false},
           "secret_arns": ["arn:aws:secretsmanager:us-east-1:111122223333:secret:catalog-AbCdEf"],
+          "ingest_secret_arns": ["arn:aws:secretsmanager:us-east-1:111122223333:secret:ingest-AbCdEf"],
           "environment": ["TOKEN"],
           "schema_registry": {"type": "confluent", "uri": "https://registry.internal", "through_lambda": "JSON",
                               "credentials_secret_arn": "arn:aws:secretsmanager:us-east-1:111122223333:secret:registry-AbCdEf",
@@ -80,8 +81,15 @@ run "registry_through_lambda" {
     error_message = "The mapping does not use mTLS."
   }
   assert {
-    condition     = alltrue([for text in ["secret:registry-", "secret:client-", "secret:catalog-", "failures/*"] : strcontains(aws_iam_role_policy.function["ingest"].policy, text)])
+    condition     = alltrue([for text in ["secret:registry-", "secret:ingest-", "secret:client-", "secret:catalog-", "failures/*"] : strcontains(aws_iam_role_policy.function["ingest"].policy, text)])
     error_message = "Ingest's role lacks a secret or the failure bucket."
+  }
+  assert {
+    condition = alltrue([
+      for function in ["commit", "compact"] :
+      flatten(regexall("secret:(\\w+)-", aws_iam_role_policy.function[function].policy)) == ["catalog"]
+    ])
+    error_message = "Commit and compact must read the catalog's secret, and neither the registry's nor Kafka's."
   }
   assert {
     condition     = alltrue([for text in [":table/bronze/events_*", ":::lake/rest/*", "glue:GetCatalog"] : strcontains(aws_iam_policy.pipelines["commit-0"].policy, text)])
