@@ -25,8 +25,9 @@ locals {
   glue_databases       = [for namespace in local.namespaces : "${local.glue_database_prefix}/${namespace}"]
   glue_tables          = [for table in local.tables : "${local.glue_table_prefix}/${table.namespace}/${table.name}"]
 
-  msk_arn      = local.is_msk ? local.kafka.cluster_arn : ""
-  uses_msk_iam = local.is_msk && local.kafka.auth == "iam"
+  msk_arn = local.is_msk ? local.kafka.cluster_arn : ""
+  # Without a secret the poller uses IAM if the cluster offers it, even with `auth = "none"`.
+  uses_msk_iam = local.is_msk && length(local.kafka_secrets) == 0
 
   # These grow with the number of pipelines.
   pipeline_grants = {

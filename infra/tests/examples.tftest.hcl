@@ -110,6 +110,19 @@ run "without_mapping_metrics" {
   }
 }
 
+run "msk_without_a_login" {
+  command = plan
+
+  variables {
+    config_file = "tests/no_login.toml"
+  }
+
+  assert {
+    condition     = strcontains(aws_iam_role_policy.function["ingest"].policy, "kafka-cluster:Connect") && strcontains(aws_iam_policy.pipelines["ingest-0"].policy, "kafka-cluster:ReadData")
+    error_message = "The poller would be refused by a cluster that also offers IAM."
+  }
+}
+
 run "self_managed" {
   command = plan
 
