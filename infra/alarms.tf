@@ -29,6 +29,13 @@ locals {
           text      = "A long range of offsets was never delivered."
         },
         {
+          # Opt-in, because a quiet topic holds the watermark just as a stalled partition does.
+          runbook   = "old-watermark", metric = "WatermarkAgeSeconds", statistic = "Minimum", periods = 3
+          when      = var.alarm_thresholds.watermark_seconds != null && !pipeline.paused
+          threshold = var.alarm_thresholds.watermark_seconds
+          text      = "The watermark is old. A partition may have stalled."
+        },
+        {
           runbook   = "dead-letters", metric = "DeadLetters", statistic = "Sum", periods = 1, period = 300
           threshold = var.alarm_thresholds.dead_letters
           text      = "Records went to the dead letter table."
@@ -51,7 +58,7 @@ locals {
           subject          = name
           namespace        = "Frazil"
           dimensions       = { Deployment = local.name, Pipeline = name }
-      })
+      }) if try(alarm.when, true)
     ]
   ])
 

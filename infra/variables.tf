@@ -157,13 +157,14 @@ variable "alarm_actions" {
 }
 
 variable "alarm_thresholds" {
-  description = "An alarm starts above its threshold. Keep paused_hours well under the topics' retention."
+  description = "An alarm starts above its threshold. Keep paused_hours well under the topics' retention. Without watermark_seconds there is no alarm on the watermark."
   type = object({
-    lag_records  = optional(number, 500000)
-    hole_offsets = optional(number, 1000)
-    dead_letters = optional(number, 0)
-    rescued_rows = optional(number, 0)
-    paused_hours = optional(number, 6)
+    lag_records       = optional(number, 500000)
+    hole_offsets      = optional(number, 1000)
+    dead_letters      = optional(number, 0)
+    rescued_rows      = optional(number, 0)
+    paused_hours      = optional(number, 6)
+    watermark_seconds = optional(number)
   })
   default = {}
 

@@ -131,6 +131,7 @@ run "self_managed" {
     kafka_network    = { subnet_ids = ["subnet-1"], security_group_ids = ["sg-1"] }
     function_network = { subnet_ids = ["subnet-2"], security_group_ids = ["sg-2"] }
     lake_formation   = { data_location_arns = ["arn:aws:s3:::lake"] }
+    alarm_thresholds = { watermark_seconds = 3600 }
   }
 
   assert {
@@ -157,6 +158,13 @@ run "self_managed" {
   assert {
     condition     = !aws_lambda_event_source_mapping.topic["returns"].enabled && aws_scheduler_schedule.pipeline["commit-${local.slugs["returns (on hold)"]}"].state == "ENABLED"
     error_message = "A paused pipeline must stop reading, and go on committing."
+  }
+  assert {
+    condition = toset([
+      for alarm in aws_cloudwatch_metric_alarm.this : alarm.dimensions.Pipeline
+      if alarm.metric_name == "WatermarkAgeSeconds" && alarm.threshold == 3600 && alarm.comparison_operator == "GreaterThanThreshold"
+    ]) == toset(["shop.orders", "shop.clicks"])
+    error_message = "Each pipeline that is not paused needs an alarm on its watermark."
   }
   assert {
     condition = length(aws_scheduler_schedule.pipeline) == 6 && alltrue([
