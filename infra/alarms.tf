@@ -152,3 +152,10 @@ resource "aws_sns_topic_subscription" "email" {
   protocol  = "email"
   endpoint  = each.key
 }
+
+check "alarms_tell_someone" {
+  assert {
+    condition     = !var.monitoring || length(var.alarm_emails) + length(var.alarm_actions) > 0
+    error_message = "The alarms tell no one. Set alarm_emails or alarm_actions."
+  }
+}

@@ -14,6 +14,10 @@ override_data {
   values = { account_id = "111122223333" }
 }
 
+variables {
+  alarm_emails = ["on-call@example.com"]
+}
+
 run "msk_with_defaults" {
   command = plan
 
@@ -233,4 +237,15 @@ run "refuses_msk_scram_without_the_key_of_its_secret" {
   }
 
   expect_failures = [terraform_data.checks]
+}
+
+run "warns_of_alarms_that_tell_no_one" {
+  command = plan
+
+  variables {
+    config_file  = "examples/msk/frazil.toml"
+    alarm_emails = []
+  }
+
+  expect_failures = [check.alarms_tell_someone]
 }

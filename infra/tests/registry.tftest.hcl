@@ -52,6 +52,7 @@ variables {
   additional_table_locations = ["s3://lake/rest/"]
   failure_bucket             = { arn = "arn:aws:s3:::failures" }
   provisioned_pollers        = {}
+  alarm_actions              = ["arn:aws:sns:us-east-1:111122223333:on-call"]
 }
 
 run "registry_through_lambda" {

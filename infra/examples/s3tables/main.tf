@@ -12,9 +12,15 @@ variable "secret_kms_key_arn" {
   type        = string
 }
 
+variable "alarm_emails" {
+  type    = set(string)
+  default = []
+}
+
 module "frazil" {
   source              = "../.."
   config_file         = "${path.module}/frazil.toml"
+  alarm_emails        = var.alarm_emails
   kms_key_arn         = var.kms_key_arn
   secret_kms_key_arns = [var.secret_kms_key_arn]
   provisioned_pollers = { minimum = 1, maximum = 6 }

@@ -10,9 +10,15 @@ variable "security_group_ids" {
   type = list(string)
 }
 
+variable "alarm_emails" {
+  type    = set(string)
+  default = []
+}
+
 module "frazil" {
-  source      = "../.."
-  config_file = "${path.module}/frazil.toml"
+  source       = "../.."
+  config_file  = "${path.module}/frazil.toml"
+  alarm_emails = var.alarm_emails
 
   # Lambda, STS and Secrets Manager must be reachable from here, by NAT or VPC endpoints.
   kafka_network = {
