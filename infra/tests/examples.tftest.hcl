@@ -171,6 +171,13 @@ run "self_managed" {
     error_message = "Each pipeline that is not paused needs an alarm on its watermark."
   }
   assert {
+    condition = toset([
+      for alarm in aws_cloudwatch_metric_alarm.this : split(":", alarm.alarm_description)[0]
+      if alarm.metric_name == "PolledEventCount" && alarm.statistic == "SampleCount" && alarm.treat_missing_data == "breaching" && alarm.comparison_operator == "LessThanThreshold"
+    ]) == toset(["orders", "clicks"])
+    error_message = "Each topic that is not paused needs an alarm that starts when its poller reports nothing."
+  }
+  assert {
     condition = length(aws_scheduler_schedule.pipeline) == 6 && alltrue([
       for schedule in aws_scheduler_schedule.pipeline :
       contains(keys(local.pipelines), jsondecode(schedule.target[0].input).pipeline) && schedule.target[0].retry_policy[0].maximum_retry_attempts == 0

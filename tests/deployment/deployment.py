@@ -118,6 +118,10 @@ class Deployment:
                 replies.update(self.invoke(function, json.loads(target["Input"])))
         return replies
 
+    def status(self) -> Any:
+        command = ["--config", str(self.config_file), "status", "--json"]
+        return json.loads(run("frazil", *command, env={"AWS_ENDPOINT_URL": self.emulator.url}))
+
     def metrics(self) -> set[Metric]:
         """What CloudWatch would extract from the functions' logs."""
         found = set()

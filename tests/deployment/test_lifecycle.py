@@ -135,6 +135,16 @@ def test_the_functions_put_the_trips_in_a_glue_table(loaded: Deployment) -> None
     assert_trips(loaded, len(TRIPS), TOTAL)
 
 
+def test_the_functions_run_the_config_whose_hash_terraform_gives(loaded: Deployment) -> None:
+    expected = loaded.tofu.output("config_hash")
+    hashes = [
+        pipeline["functions"][function]["config_hash"]
+        for pipeline in loaded.status()["pipelines"]
+        for function in ("ingest", "commit")
+    ]
+    assert hashes == [expected] * 4
+
+
 def test_an_added_derive_fills_its_table_and_its_dead_letters(deriving: Deployment) -> None:
     assert_shares(deriving, [3] * 6)
 

@@ -47,6 +47,9 @@ class Tofu:
     def destroy(self) -> None:
         self._with_state("destroy", "-auto-approve")
 
+    def output(self, name: str) -> Any:
+        return json.loads(self.run("output", "-json", self._state, name))
+
     def plan(self) -> list[dict[str, Any]]:
         """Returns what it would do to each resource."""
         plan = self.scratch / "plan"
