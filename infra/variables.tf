@@ -10,7 +10,7 @@ variable "frazil_command" {
 }
 
 variable "lambda_dir" {
-  description = "The folder with <binary>/bootstrap.zip, read only when a function is created. By default, this clone's target/lambda."
+  description = "The folder with <binary>/bootstrap.zip, read only when a function is created or changes architecture. By default, this clone's target/lambda."
   type        = string
   default     = null
 }
