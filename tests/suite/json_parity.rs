@@ -121,7 +121,10 @@ fn every_short_spelling_of_a_number_reads_as_serde_json_reads_it() {
     };
     let spellings = std::iter::successors(Some(vec![String::new()]), longer).take(10).flatten();
     let mut rng = fastrand::Rng::with_seed(3);
-    let texts = Vec::from_iter(spellings.filter(|text| text.len() < 5 || rng.u8(..) < 8));
+    let is_number = |text: &str| serde_json::from_str::<f64>(text).is_ok();
+    let texts = Vec::from_iter(
+        spellings.filter(|text| text.len() < 5 || is_number(text) || rng.u8(..) < 8),
+    );
     let records = Vec::from_iter(
         texts
             .iter()
