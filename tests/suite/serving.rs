@@ -111,6 +111,7 @@ async fn the_sql_endpoint_reaches_only_the_tables_and_keeps_to_its_limits() {
         (format!("SELECT * FROM '{file}'"), "there is no table"),
         (format!("SELECT * FROM read_csv('{file}')"), "not found"),
         (format!("SELECT * FROM {}", other.table), "there is no table"),
+        (format!("CREATE EXTERNAL TABLE x STORED AS CSV LOCATION '{file}'"), "found: CSV"),
         (format!("CREATE EXTERNAL TABLE x STORED AS PARQUET LOCATION '{file}'"), "only SELECT"),
         (format!("COPY (SELECT 2) TO '{file}'"), "only SELECT"),
         ("SELECT 1 AS a INTO x".into(), "not supported"),

@@ -8,6 +8,7 @@ use frazil_table::storage::list_all;
 use frazil_tests::hooks::on_first_put;
 use frazil_tests::project::{Project, Setup};
 use frazil_tests::{assert_mentions, eventually, records};
+use itertools::iproduct;
 use tokio::sync::oneshot;
 
 async fn stored_files(project: &Project) -> usize {
@@ -51,7 +52,7 @@ async fn overtake(
 
 #[tokio::test]
 async fn a_batch_is_stored_before_its_turn_and_registered_in_it_without_being_written_again() {
-    for (setup, seems_new) in [(Setup::Local, false), (Setup::Local, true), (Setup::Glue, true)] {
+    for (setup, seems_new) in iproduct!([Setup::Local, Setup::Glue], [false, true]) {
         let project = Project::new(setup, "").await;
         assert_eq!(overtake(&project, seems_new, async { true }).await.unwrap(), 10);
         assert_eq!(stored_files(&project).await, 3);
@@ -62,7 +63,7 @@ async fn a_batch_is_stored_before_its_turn_and_registered_in_it_without_being_wr
 
 #[tokio::test]
 async fn offsets_that_another_writer_takes_while_a_batch_waits_land_once() {
-    for (taken, left, seems_new) in [(12..15, 7, false), (12..15, 7, true), (10..20, 0, true)] {
+    for ((taken, left), seems_new) in iproduct!([(12..15, 7), (10..20, 0)], [false, true]) {
         let project = Project::local("").await;
         let other = async { project.deliver_numbered(taken).await.rows > 0 };
         assert_eq!(overtake(&project, seems_new, other).await.unwrap(), left);
@@ -73,11 +74,13 @@ async fn offsets_that_another_writer_takes_while_a_batch_waits_land_once() {
 
 #[tokio::test]
 async fn a_batch_leaves_no_hole_behind_it_when_the_one_before_fails() {
-    let project = Project::local("").await;
-    let error = overtake(&project, true, async { false }).await.unwrap_err();
-    assert_mentions(error, &["the batch before this one has failed"]);
-    project.commit().await;
-    project.assert_rows_once(1);
+    for seems_new in [false, true] {
+        let project = Project::local("").await;
+        let error = overtake(&project, seems_new, async { false }).await.unwrap_err();
+        assert_mentions(error, &["the batch before this one has failed"]);
+        project.commit().await;
+        project.assert_rows_once(1);
+    }
 }
 
 #[tokio::test]
