@@ -1,34 +1,28 @@
 //! Takes a batch of Kafka records from an event source mapping.
 
 use std::process::ExitCode;
-use std::sync::Mutex;
 
-use bytes::Bytes;
+use frazil_pipeline::batch::Batch;
 use frazil_pipeline::derive::Planner;
 use frazil_pipeline::ingest::Ingested;
 use frazil_pipeline::{Deadline, Result, event};
-use lambda_runtime::{LambdaEvent, LambdaInvocation, Runtime, service_fn};
-use tower::util::MapRequestLayer;
 
-use crate::{Function, deadline, diagnostic, logged, run};
+use crate::runtime::Event;
+use crate::{Function, logged, run};
 
-/// The runtime would parse the event into owned values. So the body is set aside before it gets
-/// there, and the handler, of which one runs at a time, borrows from it.
-static EVENT: Mutex<Bytes> = Mutex::new(Bytes::new());
+/// Lambda's limit, for an event that does not state its size.
+const FULL_EVENT_BYTES: usize = 6 << 20;
 
-fn swap_event(new: Bytes) -> Bytes {
-    std::mem::replace(&mut EVENT.lock().expect("not poisoned"), new)
-}
-
-fn set_event_aside(mut invocation: LambdaInvocation) -> LambdaInvocation {
-    if invocation.parts.status.is_success() {
-        swap_event(std::mem::replace(&mut invocation.body, Bytes::from_static(b"null")));
+async fn read(mut event: Event) -> Result<Vec<Batch>> {
+    let mut reader = event::Reader::new(event.size().unwrap_or(FULL_EVENT_BYTES));
+    while let Some(piece) = event.next_piece().await? {
+        reader.add(&piece)?;
     }
-    invocation
+    reader.finish()
 }
 
-async fn ingest(function: &Function, deadline: Deadline) -> Result<Ingested> {
-    let batches = event::parse(&swap_event(Bytes::new()))?;
+async fn ingest(function: &Function, event: Event, deadline: Deadline) -> Result<Ingested> {
+    let batches = read(event).await?;
     let reports = function.deployment.ingest_each(&batches, deadline).await?;
     for (pipeline, report) in &reports {
         if let Ok(Ingested { rows, rescued, dead_letters, derived_dead_letters, .. }) = *report {
@@ -48,11 +42,5 @@ async fn ingest(function: &Function, deadline: Deadline) -> Result<Ingested> {
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn serve(planner: Option<Planner>) -> ExitCode {
-    run("ingest", planner, async |function| {
-        let handler = |event: LambdaEvent<()>| async move {
-            ingest(function, deadline(&event.context)).await.map_err(diagnostic)
-        };
-        Runtime::new(service_fn(handler)).layer(MapRequestLayer::new(set_event_aside)).run().await
-    })
-    .await
+    run("ingest", planner, ingest).await
 }

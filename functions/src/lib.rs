@@ -1,30 +1,31 @@
-//! What the three Lambda functions share: start-up, deadlines, metrics and replies.
+//! What the three Lambda functions share: start-up, metrics and replies.
 
 pub mod ingest;
 pub mod metrics;
+mod runtime;
 
 use std::collections::HashSet;
+use std::convert::Infallible;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use frazil_config::{Config, Ledger};
 use frazil_pipeline::derive::Planner;
 use frazil_pipeline::{Deadline, Deployment, Error, Pipeline, Reports, Services, all_or_failures};
 use frazil_table::storage::{S3Storage, Storage};
-use lambda_runtime::{Context, Diagnostic, LambdaEvent, service_fn};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tracing::Level;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use self::runtime::{Event, Fatal};
+
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-/// Enough to report an error before Lambda ends the invocation.
-const DEADLINE_MARGIN: Duration = Duration::from_secs(2);
 const ANNOUNCEMENT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The event of the commit and compact functions. Any other members, such as a scheduler's, are
@@ -47,50 +48,40 @@ pub struct Function {
 }
 
 /// Connects once, at cold start, and then serves invocations.
-async fn run<F>(
+async fn run<T: Serialize>(
     name: &'static str,
     planner: Option<Planner>,
-    serve: impl FnOnce(&'static Function) -> F,
-) -> ExitCode
-where
-    F: Future<Output = Result<(), lambda_runtime::Error>>,
-{
+    handle: impl AsyncFn(&Function, Event, Deadline) -> Result<T, Error>,
+) -> ExitCode {
     let levels = Targets::new().with_target("frazil", Level::INFO).with_default(Level::WARN);
     tracing_subscriber::registry()
         .with(tracing_subscriber::fmt::layer().json().flatten_event(true))
         .with(levels)
         .init();
-    let served = async { serve(Box::leak(Box::new(Function::start(name, planner).await?))).await };
-    match served.await {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            tracing::error!(%error, "the function cannot run");
-            ExitCode::FAILURE
-        }
-    }
+    let serve = async || -> Result<Infallible, Fatal> {
+        let function = Function::start(name, planner).await?;
+        runtime::serve(async |event, deadline| handle(&function, event, deadline).await).await
+    };
+    let Err(error) = serve().await;
+    tracing::error!(error = frazil_table::Error::describe(&*error), "the function cannot run");
+    ExitCode::FAILURE
 }
 
 /// The `main` of a function that a schedule invokes.
 #[tokio::main]
-pub async fn serve_schedule<F>(
+pub async fn serve_schedule(
     name: &'static str,
-    handle: impl Fn(&'static Function, Schedule, Deadline) -> F + Copy,
-) -> ExitCode
-where
-    F: Future<Output = Result<Value, Error>>,
-{
-    run(name, None, move |function| {
-        let handler = move |event: LambdaEvent<Option<Schedule>>| async move {
-            handle(function, event.payload.unwrap_or_default(), deadline(&event.context))
-                .await
-                .map_err(diagnostic)
-        };
-        lambda_runtime::run(service_fn(handler))
+    handle: impl AsyncFn(&Function, Schedule, Deadline) -> Result<Value, Error>,
+) -> ExitCode {
+    run(name, None, async |function, event, deadline| {
+        let schedule: Option<Schedule> = serde_json::from_slice(&event.whole().await?)
+            .map_err(|error| Error::configure(format!("not a schedule's event: {error}")))?;
+        handle(function, schedule.unwrap_or_default(), deadline).await
     })
     .await
 }
 
-async fn load_config(services: &Services) -> Result<Config, lambda_runtime::Error> {
+async fn load_config(services: &Services) -> Result<Config, Fatal> {
     let place = std::env::var("FRAZIL_CONFIG").unwrap_or("frazil.toml".into());
     if !place.starts_with("s3://") {
         return Ok(Config::load(Path::new(&place))?);
@@ -100,10 +91,7 @@ async fn load_config(services: &Services) -> Result<Config, lambda_runtime::Erro
 }
 
 impl Function {
-    async fn start(
-        name: &'static str,
-        planner: Option<Planner>,
-    ) -> Result<Self, lambda_runtime::Error> {
+    async fn start(name: &'static str, planner: Option<Planner>) -> Result<Self, Fatal> {
         let services = Services::with_planner(planner);
         let config = load_config(&services).await?;
         if config.is_on_disk() && std::env::var_os("AWS_LAMBDA_INITIALIZATION_TYPE").is_some() {
@@ -138,18 +126,6 @@ impl Function {
     pub fn measure(&self, pipeline: &str, values: &[(&str, Option<u64>)]) {
         metrics::emit(&self.deployment_name, pipeline, values);
     }
-}
-
-/// `cargo lambda watch` gives a deadline in 1970, which counts as none.
-fn deadline(context: &Context) -> Deadline {
-    let remaining = context.deadline().duration_since(SystemTime::now());
-    remaining
-        .map_or(Deadline::NONE, |remaining| Deadline::after(remaining).earlier_by(DEADLINE_MARGIN))
-}
-
-/// The runtime logs it.
-fn diagnostic(error: Error) -> Diagnostic {
-    Diagnostic { error_type: error.remedy.name().into(), error_message: error.message }
 }
 
 /// Logs each pipeline's report, and gives them all, or else all the failures.

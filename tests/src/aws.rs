@@ -1,7 +1,7 @@
 //! Resources in the emulated AWS services.
 
 use frazil_pipeline::connect_aws;
-use frazil_table::aws::{Api, SECRETS_MANAGER};
+use frazil_table::aws::{Api, DYNAMODB, SECRETS_MANAGER};
 use serde_json::{Value, json};
 
 use crate::{service, unique_name};
@@ -27,4 +27,30 @@ pub async fn create_table_bucket(name: &str) -> String {
         )
         .json(&json!({"name": name}));
     request.send().await.unwrap().json::<Value>().await.unwrap()["arn"].as_str().unwrap().into()
+}
+
+async fn call_dynamodb(operation: &str, input: Value) {
+    service("AWS_ENDPOINT_URL_DYNAMODB");
+    let api = Api::new(&connect_aws().await, DYNAMODB, &service("AWS_REGION"));
+    api.call(operation, "a test's table", &input, &[]).await.unwrap().unwrap();
+}
+
+pub async fn create_ledger_table(name: &str) {
+    let input = json!({
+        "TableName": name,
+        "BillingMode": "PAY_PER_REQUEST",
+        "AttributeDefinitions": [
+            {"AttributeName": "pk", "AttributeType": "S"},
+            {"AttributeName": "sk", "AttributeType": "S"},
+        ],
+        "KeySchema": [
+            {"AttributeName": "pk", "KeyType": "HASH"},
+            {"AttributeName": "sk", "KeyType": "RANGE"},
+        ],
+    });
+    call_dynamodb("CreateTable", input).await;
+}
+
+pub async fn delete_ledger_table(name: &str) {
+    call_dynamodb("DeleteTable", json!({"TableName": name})).await;
 }

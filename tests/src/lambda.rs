@@ -14,6 +14,8 @@ use tokio::sync::{Mutex, mpsc, watch};
 use crate::http::Server;
 use crate::project::Project;
 
+const INVOCATION_ID: &str = "lambda-runtime-invocation-id";
+
 pub struct Function {
     pub process: Child,
     pub timeout: Duration,
@@ -49,6 +51,8 @@ impl Function {
                     let (event, timeout) = queue.lock().await.recv().await?;
                     return Some(invocation(event, timeout));
                 }
+                let id = request.headers()[INVOCATION_ID].to_str().unwrap();
+                assert!(request.uri().path().contains(&format!("/request-{id}/")));
                 let body = serde_json::from_slice(request.body()).unwrap();
                 report
                     .send(if request.uri().path().ends_with("/response") {
@@ -107,13 +111,17 @@ impl Function {
 }
 
 fn invocation(event: Bytes, timeout: Duration) -> Response<Bytes> {
+    let id = crate::unique_name();
     Response::builder()
-        .header("lambda-runtime-aws-request-id", crate::unique_name())
+        .header("lambda-runtime-aws-request-id", format!("request-{id}"))
+        .header(INVOCATION_ID, id)
         .header("lambda-runtime-deadline-ms", (chrono::Utc::now() + timeout).timestamp_millis())
         .header(
             "lambda-runtime-invoked-function-arn",
             "arn:aws:lambda:us-east-1:000000000000:function:frazil",
         )
+        // As Lambda sends all but the smallest.
+        .header("transfer-encoding", "chunked")
         .body(event)
         .unwrap()
 }

@@ -4,21 +4,19 @@ use std::path::{Path, PathBuf};
 use std::process::{Output, Stdio};
 use std::sync::Arc;
 
-use aws_sdk_dynamodb::types::{
-    AttributeDefinition, BillingMode, KeySchemaElement, KeyType, ScalarAttributeType,
-};
 use frazil_config::Config;
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::commit::CommitReport;
 use frazil_pipeline::ingest::Ingested;
 use frazil_pipeline::maintenance::MaintenanceReport;
-use frazil_pipeline::{Deadline, Deployment, Pipeline, connect_aws, event};
+use frazil_pipeline::{Deadline, Deployment, Pipeline, event};
 use frazil_table::manifest::Entry;
 use frazil_table::{Lake, Table};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::process::Command;
 
+use crate::aws::{create_ledger_table, delete_ledger_table};
 use crate::engines::{ENGINES, Engine};
 use crate::{program, records, service, unique_name};
 
@@ -176,8 +174,7 @@ impl Project {
         if self.setup == Setup::Local {
             return self.change_local_ledger("DELETE FROM ledger");
         }
-        let client = aws_sdk_dynamodb::Client::new(&connect_aws().await);
-        client.delete_table().table_name(&self.name).send().await.unwrap();
+        delete_ledger_table(&self.name).await;
         create_ledger_table(&self.name).await;
     }
 
@@ -308,24 +305,4 @@ async fn configure(
     let config = Config::load(&path).unwrap_or_else(|error| panic!("{error}"));
     let services = frazil_pipeline::Services::with_planner(Some(frazil_sql::derive::planner()));
     Deployment::connect_with(&config, services).await.unwrap().pipelines.remove(0)
-}
-
-pub async fn create_ledger_table(name: &str) {
-    service("AWS_ENDPOINT_URL_DYNAMODB");
-    let mut request =
-        aws_sdk_dynamodb::Client::new(&connect_aws().await).create_table().table_name(name);
-    for (key, role) in [("pk", KeyType::Hash), ("sk", KeyType::Range)] {
-        request = request
-            .attribute_definitions(
-                AttributeDefinition::builder()
-                    .attribute_name(key)
-                    .attribute_type(ScalarAttributeType::S)
-                    .build()
-                    .unwrap(),
-            )
-            .key_schema(
-                KeySchemaElement::builder().attribute_name(key).key_type(role).build().unwrap(),
-            );
-    }
-    request.billing_mode(BillingMode::PayPerRequest).send().await.unwrap();
 }

@@ -1,5 +1,6 @@
 //! Lambda's Kafka events, in every form that they come in.
 
+use frazil_pipeline::batch::Batch;
 use frazil_pipeline::event;
 use frazil_tests::project::Project;
 use frazil_tests::{assert_mentions, data};
@@ -122,6 +123,89 @@ fn a_damaged_event_is_refused_whenever_it_is_not_json() {
             assert!(event::parse(text).is_err() || is_json, "{}", text.escape_ascii());
         }
     }
+}
+
+/// All that a parse gives, but for the place of a flaw.
+fn contents(parsed: frazil_pipeline::Result<Vec<Batch>>) -> Result<Vec<Value>, String> {
+    let of = |batch: &Batch| {
+        let bytes = |slice: Option<_>| slice.map(|slice| batch.bytes(slice));
+        let mut records = Vec::new();
+        for (partition, of) in &batch.partitions {
+            for record in &of.records {
+                let headers = batch.headers(record).iter();
+                let headers = headers.map(|header| [Some(header.key), header.value].map(bytes));
+                let parts = ([record.key, record.value].map(bytes), Vec::from_iter(headers));
+                records.push(json!([partition, record.offset, record.timestamp, parts]));
+            }
+        }
+        json!([batch.topic, batch.cluster, batch.record_count(), records])
+    };
+    let problem = |error: frazil_pipeline::Error| error.message.split(" (").next().unwrap().into();
+    parsed.map(|batches| batches.iter().map(of).collect()).map_err(problem)
+}
+
+fn parse_pieces<'a>(
+    pieces: impl IntoIterator<Item = &'a [u8]>,
+) -> frazil_pipeline::Result<Vec<Batch>> {
+    let mut reader = event::Reader::new(0);
+    pieces.into_iter().try_for_each(|piece| reader.add(piece))?;
+    reader.finish()
+}
+
+const AWKWARD: &str = concat!(
+    "\u{feff}",
+    r#"{ "n" : 125e2 , "records":{"é-0":[ ],"t-0":[{"topic":"t","partition":10,"offset":100,"#,
+    r#""timestamp":1234,"key":null,"value":"dg==","headers":[{"€":[1,-2]},{"b":null}],"x":true} ,"#,
+    r#"{"headers":[{"c":"aw=="}],"offset":7,"partition":0,"topic":"u"},"#,
+    r#"{"topic":"t","partition":10,"offset":101,"value":"\/w==","headers":[]}]},"#,
+    "\"eventSourceArn\":\"arn😀\",\"m\":-10}\r\n",
+);
+
+#[test]
+fn an_event_reads_the_same_wherever_it_is_cut_and_whatever_is_wrong_with_it() {
+    let (whole, mut rng) = (AWKWARD.as_bytes(), fastrand::Rng::with_seed(1));
+    let expected = contents(event::parse(whole));
+    assert_eq!(expected.as_ref().map(Vec::len), Ok(2));
+    for at in 0..=whole.len() {
+        assert_eq!(contents(parse_pieces([&whole[..at], &[], &whole[at..]])), expected, "{at}");
+        assert_eq!(contents(parse_pieces(whole.chunks(at + 1))), expected, "{at}");
+    }
+    for (at, byte) in itertools::iproduct!(0..whole.len(), *b"\"\\,:{}[]0n \xff") {
+        let mut damaged = whole.to_vec();
+        damaged[at] = byte;
+        for text in [&damaged[..], &damaged[..at]] {
+            let in_pieces = parse_pieces(text.chunks(rng.usize(1..200)));
+            assert_eq!(
+                contents(in_pieces),
+                contents(event::parse(text)),
+                "{}",
+                text.escape_ascii()
+            );
+        }
+    }
+}
+
+#[test]
+fn records_may_be_smaller_or_far_larger_than_the_pieces() {
+    let (mut batch, mut rng) = (Batch::new("t", 0), fastrand::Rng::with_seed(2));
+    for offset in 0..200 {
+        let length = if offset == 100 { 1 << 20 } else { rng.usize(..1 << (offset % 15)) };
+        batch.add_header(b"h", Some(&[offset as u8]));
+        frazil_tests::records::add(&mut batch, 0, offset, "v".repeat(length));
+    }
+    let (whole, expected) = (event::encode(&batch), contents(Ok(vec![batch])));
+    for size in [1, 1000, 1025, 5000, 400_000] {
+        assert!(contents(parse_pieces(whole.chunks(size))) == expected, "pieces of {size}");
+    }
+}
+
+#[test]
+fn a_flaw_in_a_later_piece_is_placed_by_its_byte_and_too_much_is_refused() {
+    let text = r#"{"records":{"t-0":[{"topic":"t","offset":"4"}]}}"#.as_bytes();
+    assert_mentions(parse_pieces(text.chunks(20)).unwrap_err(), &["wrong type (byte 42)"]);
+    let member = format!(r#""a":"{}","#, "a".repeat(1 << 20));
+    let endless = [&b"{"[..]].into_iter().chain(std::iter::repeat(member.as_bytes()));
+    assert_mentions(parse_pieces(endless).unwrap_err(), &["larger than 256 MiB"]);
 }
 
 #[test]

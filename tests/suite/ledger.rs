@@ -1,11 +1,15 @@
-//! One contract for both of the ledger's stores.
+//! One contract for both of the ledger's stores, and how DynamoDB's meets failures.
 
 use std::sync::Arc;
 
 use frazil_ledger::store::{DynamoDbStore, Item, Key, Put, SqliteStore, Store};
 use frazil_ledger::{Ledger, format};
-use frazil_tests::{assert_mentions, project, unique_name};
+use frazil_pipeline::connect_aws;
+use frazil_table::Error;
+use frazil_tests::proxy::{Fate, Proxy};
+use frazil_tests::{assert_mentions, aws, service, unique_name};
 use futures::future::join_all;
+use serde_json::Value;
 
 fn key(name: impl ToString) -> Key {
     Key { group: "g".into(), name: name.to_string() }
@@ -93,9 +97,103 @@ async fn sqlite_keeps_the_contract() {
 #[tokio::test]
 async fn dynamodb_keeps_the_contract() {
     let table = unique_name();
-    project::create_ledger_table(&table).await;
-    keeps_the_contract(Arc::new(DynamoDbStore::new(&frazil_pipeline::connect_aws().await, &table)))
-        .await;
+    aws::create_ledger_table(&table).await;
+    let store = DynamoDbStore::new(&connect_aws().await, &service("AWS_REGION"), &table);
+    keeps_the_contract(Arc::new(store)).await;
+}
+
+/// A store with a new table, whose first requests meet these fates. Also gives their bodies.
+async fn troubled(fates: Vec<Fate>) -> (DynamoDbStore, impl Fn() -> Vec<Value>) {
+    let (table, mut fates, usual) = (unique_name(), fates.into_iter(), connect_aws().await);
+    aws::create_ledger_table(&table).await;
+    let (sender, bodies) = std::sync::mpsc::channel();
+    let proxy = Proxy::inspecting("AWS_ENDPOINT_URL_DYNAMODB", move |_, request| {
+        assert_eq!(request.headers()["content-type"], "application/x-amz-json-1.0");
+        sender.send(serde_json::from_slice(request.body()).unwrap()).unwrap();
+        fates.next().unwrap_or(Fate::Pass)
+    })
+    .await;
+    let config = aws_types::SdkConfig::builder()
+        .endpoint_url(proxy.setting().1)
+        .credentials_provider(usual.credentials_provider().unwrap());
+    let take_bodies = move || {
+        proxy.take_operations();
+        bodies.try_iter().collect()
+    };
+    (DynamoDbStore::new(&config.build(), &service("AWS_REGION"), &table), take_bodies)
+}
+
+const THROTTLED: Fate = Fate::Answer(
+    400,
+    r#"{"__type":"com.amazonaws.dynamodb.v20120810#ProvisionedThroughputExceededException"}"#,
+);
+
+#[tokio::test]
+async fn a_transaction_is_repeated_under_one_token_and_the_next_has_another() {
+    let busy = r#"{"__type":"com.amazonaws.dynamodb.v20120810#TransactionInProgressException"}"#;
+    let (store, bodies) = troubled(vec![Fate::LoseReply, Fate::Answer(400, busy)]).await;
+    assert!(store.put_all(vec![put("a", None, 1)]).await.unwrap());
+    assert!(!store.put_all(vec![put("a", None, 1)]).await.unwrap());
+    let tokens = Vec::from_iter(bodies().iter().map(|body| body["ClientRequestToken"].clone()));
+    assert_eq!(
+        Vec::from_iter(tokens.iter().map(|token| *token == tokens[0])),
+        [true, true, true, false]
+    );
+}
+
+#[tokio::test]
+async fn a_request_is_tried_four_times_unless_it_is_refused() {
+    let denied = r#"{"__type":"com.amazon.coral.service#AccessDeniedException","Message":"no"}"#;
+    let fates = vec![
+        Fate::Answer(500, ""),
+        Fate::LoseReply,
+        THROTTLED,
+        THROTTLED,
+        Fate::Answer(400, denied),
+    ];
+    let (store, bodies) = troubled(fates).await;
+    let keys = [key("a")];
+    assert!(matches!(store.get(&keys).await, Err(Error::Unavailable(_))));
+    assert_eq!(bodies().len(), 4);
+    let Err(Error::Refused(why)) = store.get(&keys).await else { panic!("not refused") };
+    assert_mentions(why, &["DynamoDB BatchGetItem on table", "AccessDeniedException"]);
+    assert_eq!(bodies().len(), 1);
+}
+
+#[tokio::test]
+async fn a_request_with_expired_credentials_is_signed_again() {
+    let expired = r#"{"__type":"com.amazon.coral.service#ExpiredTokenException"}"#;
+    let (store, bodies) = troubled(vec![Fate::Answer(400, expired)]).await;
+    assert_eq!((versions(&store, &["a"]).await, bodies().len()), (vec![None], 2));
+}
+
+#[tokio::test]
+async fn another_servers_success_is_neither_a_write_nor_an_empty_ledger() {
+    let (store, _proxy) = troubled(vec![Fate::Answer(200, "<html></html>"); 8]).await;
+    assert_mentions(store.put_all(vec![put("a", None, 1)]).await.unwrap_err(), &["not DynamoDB's"]);
+    assert_mentions(store.list("g", None, 1).await.err().unwrap(), &["not DynamoDB's"]);
+}
+
+#[tokio::test]
+async fn what_a_batch_leaves_unprocessed_is_sent_again() {
+    let read = r#"{"Responses":{"t":[{"pk":{"S":"g"},"sk":{"S":"a"},"version":{"N":"7"},"body":{"S":""}}]},
+        "UnprocessedKeys":{"t":{"Keys":[{"pk":{"S":"g"},"sk":{"S":"b"}}]}}}"#;
+    let deleted =
+        r#"{"UnprocessedItems":{"t":[{"DeleteRequest":{"Key":{"pk":{"S":"g"},"sk":{"S":"b"}}}}]}}"#;
+    let fates = vec![Fate::Pass, Fate::Answer(200, read), Fate::Pass, Fate::Answer(200, deleted)];
+    let (store, bodies) = troubled(fates).await;
+    assert!(store.put_all(vec![put("a", None, 1), put("b", None, 2)]).await.unwrap());
+    assert_eq!(versions(&store, &["a", "b"]).await, [Some(7), Some(2)]);
+    assert_mentions(&bodies()[2], &[r#""ConsistentRead":true"#]);
+    store.delete(vec![key("a"), key("b")]).await.unwrap();
+    assert_eq!(versions(&store, &["a", "b"]).await, [Some(1), None]);
+}
+
+#[tokio::test]
+async fn a_missing_table_is_named_with_what_creates_it() {
+    let store = DynamoDbStore::new(&connect_aws().await, &service("AWS_REGION"), "absent");
+    let Err(Error::Refused(why)) = store.get(&[key("a")]).await else { panic!("not refused") };
+    assert_mentions(why, &["table absent", "`terraform apply` creates it"]);
 }
 
 #[test]

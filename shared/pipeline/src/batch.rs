@@ -226,6 +226,11 @@ impl Batch {
         self.headers.push(header);
     }
 
+    /// Those added since the last record was pushed.
+    pub(crate) fn forget_loose_headers(&mut self) {
+        self.headers.truncate(self.headers_pushed as usize);
+    }
+
     pub fn headers(&self, record: &Record) -> &[Header] {
         &self.headers[record.headers.start as usize..record.headers.end as usize]
     }
@@ -251,7 +256,11 @@ impl Batch {
         self.headers_pushed = headers.end;
         self.record_count += 1;
         let timestamp = timestamp.filter(|millis| *millis != -1);
-        let into = self.open(partition, offset);
+        // A search alone takes a third of the time that `entry` does.
+        let into = match self.partitions.get_mut(&partition) {
+            Some(into) => into,
+            None => self.open(partition, offset),
+        };
         into.covers.end = offset + 1;
         into.records.push(Record { offset, timestamp, key, value, headers, extra: 0 });
     }

@@ -26,7 +26,8 @@ impl Deployment {
         let store: Arc<dyn Store> = match &config.ledger {
             config::Ledger::Sqlite { database } => Arc::new(SqliteStore::open(database)?),
             config::Ledger::DynamoDb { table } => {
-                Arc::new(DynamoDbStore::new(services.aws_with_region().await?.0, table))
+                let (aws, region) = services.aws_with_region().await?;
+                Arc::new(DynamoDbStore::new(aws, region, table))
             }
         };
         let registry =

@@ -8,7 +8,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, RequestBuilder};
 use serde_json::Value;
 
-use crate::aws::Signer;
+use crate::aws::{Signer, exception};
 use crate::{Error, Result};
 
 #[derive(Default)]
@@ -18,6 +18,7 @@ pub struct Http {
     signer: Option<Signer>,
     roots: Vec<Certificate>,
     refuses_redirects: bool,
+    ignores_proxies: bool,
 }
 
 pub struct Reply {
@@ -34,6 +35,11 @@ impl Http {
     /// that succeeds.
     pub fn without_redirects() -> Self {
         Self { refuses_redirects: true, ..Self::default() }
+    }
+
+    /// Whatever `HTTPS_PROXY` says.
+    pub fn without_proxy(self) -> Self {
+        Self { ignores_proxies: true, ..self }
     }
 
     /// Trusts the authorities in `pem` besides the system's.
@@ -58,6 +64,7 @@ impl Http {
                 .connect_timeout(Duration::from_secs(5))
                 .timeout(Duration::from_secs(60))
                 .redirect(if self.refuses_redirects { Policy::none() } else { Policy::default() });
+            let builder = if self.ignores_proxies { builder.no_proxy() } else { builder };
             self.roots
                 .iter()
                 .cloned()
@@ -71,13 +78,23 @@ impl Http {
         }
         let response = client.execute(request).await.map_err(|error| failed(&error))?;
         let status = response.status().as_u16();
-        Ok(Reply { status, body: response.bytes().await.map_err(|error| failed(&error))? })
+        let reply = Reply { status, body: response.bytes().await.map_err(|error| failed(&error))? };
+        if let Some(signer) = self.signer.as_ref().filter(|_| reply.has_expired_token()) {
+            signer.forget_credentials().await;
+        }
+        Ok(reply)
     }
 }
 
 impl Reply {
     pub fn succeeded(&self) -> bool {
         (200..300).contains(&self.status)
+    }
+
+    /// Whether AWS has refused the credentials as too old. The next request asks for others.
+    pub fn has_expired_token(&self) -> bool {
+        !self.succeeded()
+            && exception(&self.json()).is_some_and(|name| name.starts_with("ExpiredToken"))
     }
 
     /// Null unless the body is JSON.

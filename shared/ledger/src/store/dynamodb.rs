@@ -1,110 +1,139 @@
 //! The ledger in a DynamoDB table whose keys are the strings `pk` and `sk`.
+//!
+//! Through the SDK, a request takes three times the CPU time, and ingest makes two for each batch.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use aws_sdk_dynamodb::config::http::HttpResponse;
-use aws_sdk_dynamodb::error::SdkError;
-use aws_sdk_dynamodb::operation::transact_write_items::TransactWriteItemsError;
-use aws_sdk_dynamodb::types::{
-    self, AttributeValue, CancellationReason, DeleteRequest, KeysAndAttributes, TransactWriteItem,
-    WriteRequest,
-};
 use aws_types::SdkConfig;
-use frazil_table::{Error, Result, aws, in_parallel};
+use aws_types::origin::Origin;
+use frazil_table::aws::{Api, DYNAMODB, exception};
+use frazil_table::http::Reply;
+use frazil_table::{Error, Result, in_parallel};
+use serde_json::{Value, json};
+use uuid::Uuid;
 
 use super::{Item, Key, Page, Put, Store};
 
 const MAX_BATCH_WRITES: usize = 25;
 /// The waits before each try of a batch that DynamoDB left partly unprocessed.
 const BATCH_WAITS_MS: [u64; 7] = [0, 25, 50, 100, 200, 400, 800];
-
-type Attributes = HashMap<String, AttributeValue>;
+/// The longest waits before each try of a request that fails for the moment. The last repeats.
+const RETRY_WAITS_MS: [u64; 4] = [0, 100, 500, 2000];
+const CANCELLED: &str = "TransactionCanceledException";
 
 pub struct DynamoDbStore {
-    client: aws_sdk_dynamodb::Client,
+    api: Api,
     table: String,
+    /// As `AWS_MAX_ATTEMPTS` or a profile says.
+    max_attempts: usize,
 }
 
 impl DynamoDbStore {
-    pub fn new(config: &SdkConfig, table: &str) -> Self {
-        Self { client: aws_sdk_dynamodb::Client::new(config), table: table.into() }
+    pub fn new(config: &SdkConfig, region: &str, table: &str) -> Self {
+        let is_chosen = [Origin::shared_environment_variable(), Origin::shared_profile_file()]
+            .contains(&config.get_origin("retry_config"));
+        let retries = config.retry_config().filter(|_| is_chosen);
+        Self {
+            api: Api::new(config, DYNAMODB, region),
+            table: table.into(),
+            max_attempts: retries
+                .map_or(RETRY_WAITS_MS.len(), |retries| retries.max_attempts() as usize),
+        }
     }
 
     fn action(&self, operation: &str) -> String {
         format!("DynamoDB {operation} on table {}", self.table)
     }
 
-    fn failure<E: std::error::Error + 'static>(
-        &self,
-        operation: &str,
-    ) -> impl Fn(SdkError<E, HttpResponse>) -> Error {
-        move |error| match aws::failure(&self.action(operation), &error) {
-            Error::Refused(why) if why.contains("ResourceNotFound") => {
-                Error::Refused(format!("{why}. `terraform apply` creates it"))
-            }
-            other => other,
-        }
-    }
-
     fn throttled(&self, operation: &str) -> Error {
         Error::Unavailable(format!("{}: throttled", self.action(operation)))
     }
 
-    fn conditional_put(&self, Put { item, expected }: Put) -> TransactWriteItem {
-        let mut attributes = key_attributes(&item.key);
-        attributes.insert("version".into(), AttributeValue::N(item.version.to_string()));
-        attributes.insert("body".into(), AttributeValue::S(item.body));
-        let put = types::Put::builder().table_name(&self.table).set_item(Some(attributes));
-        let put = match expected {
-            Some(version) => put
-                .condition_expression("version = :version")
-                .expression_attribute_values(":version", AttributeValue::N(version.to_string())),
-            None => put.condition_expression("attribute_not_exists(pk)"),
-        };
-        TransactWriteItem::builder().put(put.build().expect("has a table and an item")).build()
+    /// The body of a success or of a cancelled transaction. The request must bear repeating.
+    async fn call(&self, operation: &str, input: &Value) -> Result<Value> {
+        let (action, mut attempts) = (self.action(operation), 0);
+        loop {
+            let longest_wait = RETRY_WAITS_MS[attempts.min(RETRY_WAITS_MS.len() - 1)];
+            pause(fastrand::u64(..=longest_wait)).await;
+            attempts += 1;
+            let reply = self.api.post(&action, operation, input).await;
+            let has_expired = reply.as_ref().is_ok_and(Reply::has_expired_token);
+            let outcome = reply.and_then(|reply| body_of(&reply, &action));
+            let may_pass = has_expired || matches!(outcome, Err(Error::Unavailable(_)));
+            if !may_pass || attempts >= self.max_attempts {
+                return outcome;
+            }
+        }
     }
 
-    fn cancellation(&self, reasons: &[CancellationReason]) -> Result<bool> {
-        let has = |code| reasons.iter().find(|reason| reason.code() == Some(code));
+    fn conditional_put(&self, Put { item, expected }: Put) -> Value {
+        let mut attributes = key_attributes(&item.key);
+        attributes["version"] = number(item.version);
+        attributes["body"] = json!({"S": item.body});
+        let mut put = json!({"TableName": self.table});
+        put["Item"] = attributes;
+        put["ConditionExpression"] = match expected {
+            Some(version) => {
+                put["ExpressionAttributeValues"][":version"] = number(version);
+                "version = :version".into()
+            }
+            None => "attribute_not_exists(pk)".into(),
+        };
+        Value::from_iter([("Put", put)])
+    }
+
+    fn cancellation(&self, reasons: &[Value]) -> Result<bool> {
+        let has = |code| reasons.iter().find(|reason| reason["Code"] == code);
         if has("ConditionalCheckFailed").is_some() {
             return Ok(false);
         }
         let action = self.action("TransactWriteItems");
         if let Some(invalid) = has("ValidationError") {
-            return Err(Error::Refused(format!(
-                "{action}: {}",
-                invalid.message().unwrap_or_default()
-            )));
+            let message = invalid["Message"].as_str().unwrap_or_default();
+            return Err(Error::Refused(format!("{action}: {message}")));
         }
-        // Throttling, or another transaction on the same item. The SDK retries neither.
-        let code = reasons.iter().filter_map(CancellationReason::code).find(|code| *code != "None");
-        Err(Error::Unavailable(format!("{action}: {}", code.unwrap_or("cancelled"))))
+        // Throttling, or another transaction on the same item. The caller decides again.
+        let mut codes = reasons.iter().filter_map(|reason| reason["Code"].as_str());
+        let code = codes.find(|code| *code != "None").unwrap_or("cancelled");
+        Err(Error::Unavailable(format!("{action}: {code}")))
     }
 
     async fn delete_batch(&self, keys: &[Key]) -> Result<()> {
-        let request = |key| {
-            let delete = DeleteRequest::builder()
-                .set_key(Some(key_attributes(key)))
-                .build()
-                .expect("has a key");
-            WriteRequest::builder().delete_request(delete).build()
-        };
+        let request = |key| json!({"DeleteRequest": {"Key": key_attributes(key)}});
         let mut requests: Vec<_> = keys.iter().map(request).collect();
         for wait in BATCH_WAITS_MS {
             pause(wait).await;
-            let reply =
-                self.client.batch_write_item().request_items(&self.table, requests).send().await;
-            let unprocessed = reply.map_err(self.failure("BatchWriteItem"))?.unprocessed_items;
-            requests =
-                unprocessed.into_iter().flatten().flat_map(|(_, requests)| requests).collect();
+            let input = json!({"RequestItems": {&self.table: requests}});
+            let reply = self.call("BatchWriteItem", &input).await?;
+            requests = list(of_the_table(&reply["UnprocessedItems"])).into();
             if requests.is_empty() {
                 return Ok(());
             }
         }
         Err(self.throttled("BatchWriteItem"))
     }
+}
+
+fn body_of(reply: &Reply, action: &str) -> Result<Value> {
+    let body = reply.json();
+    let exception = exception(&body);
+    if reply.succeeded() && body.is_object() || exception == Some(CANCELLED) {
+        return Ok(body);
+    }
+    Err(match (exception, reply.failure(action)) {
+        (Some("TransactionInProgressException"), _) => {
+            Error::Unavailable(format!("{action}: still in progress"))
+        }
+        (Some("ResourceNotFoundException"), why) => {
+            Error::Refused(format!("{why}. `terraform apply` creates it"))
+        }
+        (_, why) if reply.succeeded() => {
+            Error::Unavailable(format!("{why}, but the reply is not DynamoDB's"))
+        }
+        (_, why) => why,
+    })
 }
 
 /// Even a sleep of no time waits for the timer's next tick.
@@ -114,16 +143,28 @@ async fn pause(milliseconds: u64) {
     }
 }
 
-fn key_attributes(key: &Key) -> Attributes {
-    [("pk", &key.group), ("sk", &key.name)]
-        .map(|(name, text)| (name.into(), AttributeValue::S(text.clone())))
-        .into()
+/// The one entry of a map by table, or null.
+fn of_the_table(map: &Value) -> &Value {
+    map.as_object().and_then(|tables| tables.values().next()).unwrap_or(&Value::Null)
 }
 
-fn item(attributes: Attributes) -> Result<Item> {
-    let text = |name: &str| attributes.get(name)?.as_s().ok().cloned();
+/// An empty one may be left out.
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn number(number: u64) -> Value {
+    json!({"N": number.to_string()})
+}
+
+fn key_attributes(key: &Key) -> Value {
+    json!({"pk": {"S": key.group}, "sk": {"S": key.name}})
+}
+
+fn item(attributes: &Value) -> Result<Item> {
+    let text = |name: &str| attributes[name]["S"].as_str().map(String::from);
     let read = || {
-        let version = attributes.get("version")?.as_n().ok()?.parse().ok()?;
+        let version = attributes["version"]["N"].as_str()?.parse().ok()?;
         Some(Item {
             key: Key { group: text("pk")?, name: text("sk")? },
             version,
@@ -145,24 +186,14 @@ impl Store for DynamoDbStore {
         let mut found = HashMap::new();
         for wait in BATCH_WAITS_MS {
             pause(wait).await;
-            let request = KeysAndAttributes::builder()
-                .set_keys(Some(wanted))
-                .consistent_read(true)
-                .build()
-                .expect("has keys");
-            let reply =
-                self.client.batch_get_item().request_items(&self.table, request).send().await;
-            let reply = reply.map_err(self.failure("BatchGetItem"))?;
-            for attributes in reply.responses.into_iter().flatten().flat_map(|(_, items)| items) {
+            let mut input = json!({"RequestItems": {&self.table: {"ConsistentRead": true}}});
+            input["RequestItems"][&self.table]["Keys"] = wanted.into();
+            let reply = self.call("BatchGetItem", &input).await?;
+            for attributes in list(of_the_table(&reply["Responses"])) {
                 let item = item(attributes)?;
                 found.insert(item.key.clone(), item);
             }
-            wanted = reply
-                .unprocessed_keys
-                .into_iter()
-                .flatten()
-                .flat_map(|(_, rest)| rest.keys)
-                .collect();
+            wanted = list(&of_the_table(&reply["UnprocessedKeys"])["Keys"]).into();
             if wanted.is_empty() {
                 return Ok(keys.iter().map(|key| found.remove(key)).collect());
             }
@@ -171,43 +202,34 @@ impl Store for DynamoDbStore {
     }
 
     async fn put_all(&self, puts: Vec<Put>) -> Result<bool> {
-        let items = puts.into_iter().map(|put| self.conditional_put(put)).collect();
-        let Err(error) =
-            self.client.transact_write_items().set_transact_items(Some(items)).send().await
-        else {
-            return Ok(true);
-        };
-        match error.as_service_error() {
-            Some(TransactWriteItemsError::TransactionCanceledException(cancelled)) => {
-                self.cancellation(cancelled.cancellation_reasons())
-            }
-            Some(TransactWriteItemsError::TransactionInProgressException(_)) => {
-                Err(Error::Unavailable(format!(
-                    "{}: still in progress",
-                    self.action("TransactWriteItems")
-                )))
-            }
-            _ => Err(self.failure("TransactWriteItems")(error)),
+        // With the token, a repeat of a transaction that has succeeded does too.
+        let mut input = json!({"ClientRequestToken": Uuid::new_v4()});
+        input["TransactItems"] = puts.into_iter().map(|put| self.conditional_put(put)).collect();
+        let reply = self.call("TransactWriteItems", &input).await?;
+        match exception(&reply) {
+            Some(_) => self.cancellation(list(&reply["CancellationReasons"])),
+            None => Ok(true),
         }
     }
 
     async fn list(&self, group: &str, after: Option<&str>, limit: usize) -> Result<Page> {
-        let query = self
-            .client
-            .query()
-            .table_name(&self.table)
-            .consistent_read(true)
-            .key_condition_expression("pk = :group")
-            .expression_attribute_values(":group", AttributeValue::S(group.into()))
-            .set_exclusive_start_key(
-                after.map(|name| key_attributes(&Key { group: group.into(), name: name.into() })),
-            )
-            .set_limit(i32::try_from(limit).ok());
-        let reply = query.send().await.map_err(self.failure("Query"))?;
-        let more = reply.last_evaluated_key.is_some();
+        let mut input = json!({
+            "TableName": self.table,
+            "ConsistentRead": true,
+            "KeyConditionExpression": "pk = :group",
+            "ExpressionAttributeValues": {":group": {"S": group}},
+        });
+        if let Some(name) = after {
+            input["ExclusiveStartKey"] =
+                key_attributes(&Key { group: group.into(), name: name.into() });
+        }
+        if let Ok(limit) = i32::try_from(limit) {
+            input["Limit"] = limit.into();
+        }
+        let reply = self.call("Query", &input).await?;
         Ok(Page {
-            items: reply.items.into_iter().flatten().map(item).collect::<Result<_>>()?,
-            more,
+            items: list(&reply["Items"]).iter().map(item).collect::<Result<_>>()?,
+            more: !reply["LastEvaluatedKey"].is_null(),
         })
     }
 

@@ -2,7 +2,7 @@
 
 use frazil_decode::{Scanner, SchemaId};
 
-use super::Batches;
+use super::batches::Batches;
 use super::syntax::{
     Flaw, Read, each_item, each_member, is_null, name, optional, skip, text, whole,
 };

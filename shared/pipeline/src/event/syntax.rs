@@ -4,6 +4,8 @@ use std::borrow::Cow;
 
 use frazil_decode::{Fault, Scanner};
 
+pub(super) const BOM: &[u8] = "\u{feff}".as_bytes();
+
 /// It never quotes the event, whose records must stay out of logs.
 pub(super) enum Flaw {
     Json(Fault),
@@ -22,7 +24,8 @@ impl From<Fault> for Flaw {
 }
 
 impl Flaw {
-    pub fn describe(self, json: &str, position: usize) -> String {
+    /// The text comes after `earlier` bytes of the event, whose lines have not been counted.
+    pub fn describe(self, json: &str, position: usize, earlier: usize) -> String {
         let (before, after) = json.as_bytes().split_at(position.min(json.len()));
         let problem = match self {
             Self::Record { partition, offset, problem } => {
@@ -34,7 +37,11 @@ impl Flaw {
             Self::Repeated => "a record has one of its fields twice".into(),
             Self::WrongType => "a field has the wrong type".into(),
         };
-        let lines = before.split(|byte| *byte == b'\n').enumerate();
+        if earlier > 0 {
+            return format!("{problem} (byte {})", earlier + before.len() + 1);
+        }
+        let lines =
+            before.strip_prefix(BOM).unwrap_or(before).split(|byte| *byte == b'\n').enumerate();
         let (line, column) = lines.last().map_or((0, 0), |(line, text)| (line, text.len()));
         format!("{problem} (line {}, column {})", line + 1, column + 1)
     }
@@ -54,6 +61,14 @@ fn wrong_type(scanner: &mut Scanner) -> Flaw {
 
 pub(super) fn skip(scanner: &mut Scanner) -> Read<()> {
     Ok(scanner.skip_value(0).map(drop)?)
+}
+
+pub(super) fn open(scanner: &mut Scanner, bracket: u8) -> Read<()> {
+    if scanner.peek() != bracket {
+        return Err(wrong_type(scanner));
+    }
+    scanner.position += 1;
+    Ok(())
 }
 
 /// Of an array or an object, as `opener` says.

@@ -16,12 +16,17 @@ use url::Url;
 use crate::{Error, Result};
 
 const REFRESH_MARGIN: Duration = Duration::from_secs(300);
+/// For credentials without an end, which may be replaced all the same.
+const LONGEST_REUSE: Duration = Duration::from_secs(900);
+/// Near their end, or while their provider fails.
+const SHORTEST_REUSE: Duration = Duration::from_secs(10);
 
 pub struct Signer {
     config: SdkConfig,
     service: String,
     region: String,
-    cached: Mutex<Option<Credentials>>,
+    /// With when to ask for others.
+    cached: Mutex<Option<(Credentials, SystemTime)>>,
 }
 
 pub(crate) fn lasts(credentials: &Credentials) -> bool {
@@ -44,22 +49,40 @@ impl Signer {
 
     async fn credentials(&self) -> Result<Credentials> {
         let mut cached = self.cached.lock().await;
-        if let Some(credentials) = cached.clone().filter(lasts) {
-            return Ok(credentials);
-        }
+        let now = SystemTime::now();
+        let valid = cached.clone().filter(|(old, _)| old.expiry().is_none_or(|end| end > now));
+        let (credentials, renewal) = match valid {
+            Some((old, renewal)) if now < renewal => return Ok(old),
+            _ => match (self.ask_provider().await, valid) {
+                (Ok(fresh), _) => {
+                    let end = fresh.expiry();
+                    (fresh, end.map_or(now + LONGEST_REUSE, |end| end - REFRESH_MARGIN))
+                }
+                (Err(_), Some(old)) => old,
+                (Err(error), None) => return Err(error),
+            },
+        };
+        *cached = Some((credentials.clone(), renewal.max(SystemTime::now() + SHORTEST_REUSE)));
+        Ok(credentials)
+    }
+
+    pub(crate) async fn forget_credentials(&self) {
+        *self.cached.lock().await = None;
+    }
+
+    async fn ask_provider(&self) -> Result<Credentials> {
         let provider = self
             .config
             .credentials_provider()
             .ok_or(Error::Refused("no AWS credentials".into()))?;
-        let fresh = provider.provide_credentials().await.map_err(|error| {
+        provider.provide_credentials().await.map_err(|error| {
             let message = format!("AWS credentials: {}", Error::describe(&error));
             match error {
                 CredentialsError::CredentialsNotLoaded(_)
                 | CredentialsError::InvalidConfiguration(_) => Error::Refused(message),
                 _ => Error::Unavailable(message),
             }
-        })?;
-        Ok(cached.insert(fresh).clone())
+        })
     }
 
     fn instructions(
@@ -114,5 +137,43 @@ impl Signer {
             self.instructions(credentials, &Request::new(Method::GET, url.clone()), settings)?;
         url.query_pairs_mut().extend_pairs(instructions.params());
         Ok((url, end))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use aws_credential_types::credential_fn::provide_credentials_fn;
+    use aws_credential_types::provider::SharedCredentialsProvider;
+
+    use super::*;
+
+    fn named(name: &str, end: Option<SystemTime>) -> Credentials {
+        Credentials::new(name, "secret", None, end, "a test")
+    }
+
+    /// Its provider gives "new", or fails. It holds "old", which is due for renewal.
+    fn due(end: Option<SystemTime>, provider_works: bool) -> Signer {
+        let provider = provide_credentials_fn(move || async move {
+            provider_works.then(|| named("new", None)).ok_or(CredentialsError::not_loaded("down"))
+        });
+        let config =
+            SdkConfig::builder().credentials_provider(SharedCredentialsProvider::new(provider));
+        let cached = Mutex::new(Some((named("old", end), SystemTime::UNIX_EPOCH)));
+        Signer { cached, ..Signer::new(&config.build(), "service", "region") }
+    }
+
+    async fn in_use(signer: &Signer) -> Option<String> {
+        Some(signer.credentials().await.ok()?.access_key_id().into())
+    }
+
+    #[tokio::test]
+    async fn credentials_outlast_a_failing_provider_until_they_end_or_are_refused() {
+        let (now, minute) = (SystemTime::now(), Duration::from_secs(60));
+        assert_eq!(in_use(&due(None, true)).await.unwrap(), "new");
+        assert_eq!(in_use(&due(Some(now - minute), false)).await, None);
+        let signer = due(Some(now + minute), false);
+        assert_eq!(in_use(&signer).await.unwrap(), "old");
+        signer.forget_credentials().await;
+        assert_eq!(in_use(&signer).await, None);
     }
 }

@@ -48,10 +48,15 @@ fn failure<E>(action: &str, url: &str, error: SdkError<E, HttpResponse>) -> Erro
 where
     E: ProvideErrorMetadata + std::error::Error + 'static,
 {
-    match error.code() {
-        Some("NoSuchKey") => Error::Missing(url.into()),
-        _ => aws::failure(&format!("S3 {action} of {url}"), &error),
+    if error.code() == Some("NoSuchKey") {
+        return Error::Missing(url.into());
     }
+    let status = error.raw_response().map(|response| response.status().as_u16());
+    let cause = match error.as_service_error() {
+        Some(refusal) => refusal.to_string(),
+        None => Error::describe(&error),
+    };
+    Error::from_status(status, &format!("S3 {action} of {url}"), &cause)
 }
 
 #[async_trait]
