@@ -1,9 +1,13 @@
-//! The decoder accepts what serde_json accepts, and reads the same values.
+//! The decoder accepts what serde_json accepts, and reads the same values by each of its paths.
+
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type};
 use arrow_array::{Array, RecordBatch};
-use frazil_pipeline::ingest::{Input, RowWriter};
+use frazil_decode::{Decoder, Layout, Part, Payload, Role, Tolerance};
+use frazil_pipeline::batch::Batch;
+use frazil_pipeline::ingest::{Input, RowWriter, Rows};
 use frazil_tests::json::Json;
 use frazil_tests::project::pipeline_config;
 use frazil_tests::{data, records, scale};
@@ -17,6 +21,14 @@ fn decode(settings: &str, sample: &[Vec<u8>], records: &[Vec<u8>]) -> (RecordBat
     let writer = RowWriter::for_new_table(&Input::whole(&config, &sample, &none)).unwrap();
     let rows = writer.decode(&Input::whole(&config, &batch, &none), 1).unwrap();
     (rows.rows, rows.rejected.iter().map(|((_, record), _)| record.offset).collect())
+}
+
+/// Side by side, and then each alone, as is one that does not begin with its brace.
+fn decode_both_ways(settings: &str, records: &[Vec<u8>]) -> (RecordBatch, Vec<i64>) {
+    let indented = Vec::from_iter(records.iter().map(|record| [b" ", &record[..]].concat()));
+    let decoded = decode(settings, &[], records);
+    assert!(decoded == decode(settings, &[], &indented));
+    decoded
 }
 
 fn mutate(rng: &mut fastrand::Rng, text: &mut Vec<u8>) {
@@ -97,7 +109,7 @@ fn numbers_and_strings_read_as_serde_json_reads_them() {
         .into_bytes()
     };
     let records: Vec<_> = (0..20_000).map(record).collect();
-    let rows = decode("columns = { s = 'string', x = 'double', n = 'long' }", &[], &records).0;
+    let rows = decode_both_ways("columns = { s = 'string', x = 'double', n = 'long' }", &records).0;
     assert_eq!(rows["_rescued"].null_count(), records.len());
     for (row, record) in records.iter().enumerate() {
         let expected: Value = serde_json::from_slice(record).unwrap();
@@ -130,7 +142,7 @@ fn every_short_spelling_of_a_number_reads_as_serde_json_reads_it() {
             .iter()
             .map(|text| format!(r#"{{"n":{text},"x":{text},"padding":null}}"#).into_bytes()),
     );
-    let (rows, rejected) = decode("columns = { x = 'double', n = 'long' }", &[], &records);
+    let (rows, rejected) = decode_both_ways("columns = { x = 'double', n = 'long' }", &records);
     let (mut longs, mut doubles) = (
         rows["n"].as_primitive::<Int64Type>().iter(),
         rows["x"].as_primitive::<Float64Type>().iter(),
@@ -195,4 +207,117 @@ fn every_text_that_parsers_must_accept_is_accepted() {
     for record in records.chunks(1) {
         assert!(decode("", record, record).1.is_empty(), "{}", record[0].escape_ascii());
     }
+}
+
+/// Each member's usual spellings, and then odd ones. The last three have no scalar column.
+const FLAT_MEMBERS: [(&str, &[&str], &[&str]); 12] = [
+    ("long", &["0", "7", "-12", "1234567", "12345678901"], &["2.0", "2.5", "01", "\"1\""]),
+    ("double", &["0.0", "14.8", "3", "-0.5", "1e3", "0.123456789"], &["1e400", "1.", "true"]),
+    ("int", &["1", "-2147483648"], &["2147483648"]),
+    ("decimal", &["1.25", "-3"], &["1.255"]),
+    ("text", &["\"\"", "\"N\"", "\"é,}\"", r#""a\n\"b\u00e9""#], &["5", r#""\x""#, "{}"]),
+    ("flag", &["true", "false"], &["tru", "0"]),
+    ("a_name_that_is_longer_than_thirty_two_bytes", &["\"2020-02-29\""], &["\"2021-02-29\""]),
+    (
+        "time",
+        &["\"2020-01-02T03:04:05\"", "\"2020-01-02 03:04:05.678\""],
+        &["\"2020-01-02T03:04:05.123456789\"", "\"2020-01-02T03:04:05Z\""],
+    ),
+    ("TEXT", &[], &["\"again\""]),
+    ("epoch", &["null"], &["1500"]),
+    ("list", &["null"], &["[1]"]),
+    ("unknown", &["null"], &["1"]),
+];
+const FLAT_COLUMNS: &str = "columns = { long = 'long', double = 'double', int = 'int', \
+    decimal = 'decimal(9,2)', text = 'string', flag = 'boolean', time = 'timestamp', \
+    a_name_that_is_longer_than_thirty_two_bytes = 'date', epoch = 'timestamptz(ms)', \
+    list = 'list<long>' }";
+
+/// Records of one producer, with an oddity in about one of every `calm`.
+fn flat_records(rng: &mut fastrand::Rng, calm: usize) -> Vec<Vec<u8>> {
+    let (comma, colon, end) =
+        rng.choice([(",", ":", "}"), (", ", ": ", "}"), (",\n ", " : ", "\n}\r\n")]).unwrap();
+    let (mut order, gaps) = (FLAT_MEMBERS, rng.choice([0, 0, 1, 5]).unwrap());
+    rng.shuffle(&mut order);
+    let record = |_| {
+        let mut members = Vec::new();
+        for (key, usual, odd) in order {
+            let value = match rng.u8(..20) {
+                _ if rng.usize(..calm * 20) == 0 => rng.choice(odd),
+                gap if gap < gaps => rng.choice([&"null"]).filter(|_| rng.bool() && key != "TEXT"),
+                _ => rng.choice(usual),
+            };
+            members.extend(value.map(|value| format!("\"{key}\"{colon}{value}")));
+        }
+        let (oddity, at) = (rng.usize(..calm * 10), rng.usize(..members.len()));
+        match oddity {
+            0 => members.swap(0, at),
+            1 => members.push(members[at].clone()),
+            2 => members.push(String::new()),
+            _ => {}
+        }
+        let mut text = format!("{{{}{end}", members.join(comma)).into_bytes();
+        match oddity {
+            3 => text.push(b'}'),
+            4..8 => mutate(rng, &mut text),
+            _ => {}
+        }
+        text
+    };
+    (0..400).map(record).collect()
+}
+
+#[test]
+fn flat_records_read_side_by_side_give_what_they_give_one_at_a_time() {
+    let settings = ["", "misfits = 'dead_letter'", "key_format = 'json'", "exclude = ['unknown']"];
+    let (sample, none) = (records::values("t", 0, ["{}"]), Default::default());
+    for seed in 0..scale("FRAZIL_TEST_PARITY_SEEDS", 100) {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut config =
+            pipeline_config(&format!("{FLAT_COLUMNS}\n{}", rng.choice(settings).unwrap()));
+        Arc::make_mut(&mut config.columns.fields[0]).required = seed % 7 == 0;
+        let writer = RowWriter::for_new_table(&Input::whole(&config, &sample, &none)).unwrap();
+        let records = flat_records(&mut rng, [20, 60, 200][seed as usize % 3]);
+        // With so many tables, the memory for each runs out.
+        let tables = if seed % 5 == 0 { 5000 } else { 1 };
+        // A record that does not begin with its brace is read alone.
+        let [abreast, alone] = ["", " "].map(|indent| {
+            let mut batch = Batch::new("t", 0);
+            for (offset, record) in (0..).zip(&records) {
+                let key = (offset == 50).then(|| batch.store(b"7"));
+                let value = batch.store(&[indent.as_bytes(), record].concat());
+                let time = if offset == 150 { i64::MAX } else { offset };
+                batch.push(0, offset, Some(time), key, (offset != 250).then_some(value));
+            }
+            let Rows { rows, rejected, inferred, stopped_at, counts, fractions, .. } =
+                writer.decode(&Input::whole(&config, &batch, &none), tables).unwrap();
+            let rejected = Vec::from_iter(rejected.iter().map(|((_, record), _)| record.offset));
+            let added = format!("{:?}", inferred.fields);
+            (rejected, stopped_at, counts, fractions, added, rows)
+        });
+        assert_eq!(abreast, alone, "seed {seed}");
+    }
+}
+
+#[test]
+fn flat_records_are_read_side_by_side_whatever_their_types_spaces_and_gaps() {
+    let (config, none) = (pipeline_config(FLAT_COLUMNS), Default::default());
+    let sample = records::values("t", 0, ["{}"]);
+    let writer = RowWriter::for_new_table(&Input::whole(&config, &sample, &none)).unwrap();
+    let layout = Layout::frozen(writer.format.schema, Tolerance::All).unwrap();
+    let (mut abreast, mut all) = (0, 0);
+    for seed in 0..20 {
+        let records = flat_records(&mut fastrand::Rng::with_seed(seed), 1 << 20);
+        let (mut decoder, mut left) = (Decoder::new(&layout), &records[..]);
+        while let Some(first) = left.first() {
+            let count = decoder.push_alike(left.iter().map(Vec::as_slice));
+            if count == 0 {
+                let part = Part { payload: Payload::Json(first), column: None, role: Role::Value };
+                decoder.push(&[part]).unwrap();
+            }
+            (abreast, left) = (abreast + count, &left[count.max(1)..]);
+        }
+        all += records.len();
+    }
+    assert!(abreast > all * 2 / 3, "{abreast} of {all}");
 }

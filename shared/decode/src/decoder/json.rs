@@ -3,10 +3,35 @@
 use super::Decoder;
 use crate::Rejection;
 use crate::fault::Fault;
+use crate::json::abreast;
 use crate::json::scanner::Scanner;
 use crate::rescue::Path;
 
 impl Decoder<'_> {
+    /// Adds rows for some of the first of these JSON values, faster than `push` would, and says for
+    /// how many. Nothing of them is rescued. If that is none, the first is for `push`.
+    #[inline]
+    pub fn push_alike<'a>(&mut self, records: impl Iterator<Item = &'a [u8]>) -> usize {
+        let is_plain = self.layout.excluded.is_empty() && self.root.required.is_empty();
+        if self.pause.holds(self.rows) || !is_plain {
+            return 0;
+        }
+        let (mut scanners, mut count) = ([Scanner::new(""); abreast::WIDTH], 0);
+        for (place, scanner) in scanners.iter_mut().zip(records.map_while(abreast::open)) {
+            (*place, count) = (scanner, count + 1);
+        }
+        self.read_abreast(&mut scanners[..count])
+    }
+
+    #[inline(never)]
+    fn read_abreast(&mut self, records: &mut [Scanner]) -> usize {
+        let keys = &self.walker.keys[self.root.ordinal];
+        let read = abreast::read(records, keys, &mut self.root.columns, self.rows);
+        self.rows += read;
+        self.pause.note(read, self.rows);
+        read
+    }
+
     /// `column` takes the whole value, of any kind. Without one it must be an object.
     #[inline]
     pub(super) fn read_json(

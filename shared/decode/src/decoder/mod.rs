@@ -11,6 +11,7 @@ use iceberg::spec::PrimitiveType;
 
 use self::typed::Plan;
 use crate::column::{self, Members, Planner, StructPlace};
+use crate::json::abreast::Pause;
 use crate::json::infer::ObjectShape;
 use crate::json::keys::KeyTable;
 use crate::rescue::Path;
@@ -71,6 +72,7 @@ pub struct Decoder<'l> {
     fractions: BTreeSet<i32>,
     cells_per_row: usize,
     item_cells: usize,
+    pause: Pause,
 }
 
 impl<'l> Decoder<'l> {
@@ -100,6 +102,7 @@ impl<'l> Decoder<'l> {
             singles: BTreeMap::new(),
             fractions: BTreeSet::new(),
             item_cells: 0,
+            pause: Pause::default(),
         }
     }
 

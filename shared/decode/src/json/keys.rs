@@ -72,6 +72,17 @@ impl KeyTable {
         Trail { previous, predicted: self.spellings[previous].successor }
     }
 
+    /// The last object's keys with their columns, and then any that once followed them.
+    pub(super) fn last_order(&self) -> impl Iterator<Item = (&Literal, usize)> {
+        let after = |spelling: &Spelling| {
+            (spelling.successor != Self::START).then(|| &self.spellings[spelling.successor])
+        };
+        // Keys that have changed places make a circle.
+        std::iter::successors(after(&self.spellings[Self::START]), move |last| after(last))
+            .take(self.spellings.len())
+            .map(|spelling| (&spelling.literal, spelling.column))
+    }
+
     /// Consumes the next key and its colon.
     #[inline(always)]
     pub(super) fn column(&mut self, scanner: &mut Scanner, trail: &mut Trail) -> Scanned<usize> {

@@ -1,5 +1,6 @@
 //! JSON objects into columns, with no value tree between.
 
+pub(crate) mod abreast;
 pub(crate) mod infer;
 pub(crate) mod keys;
 mod number;

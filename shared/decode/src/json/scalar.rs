@@ -3,6 +3,7 @@
 use super::number::Number;
 use super::scanner::Scanner;
 use crate::column::Values;
+use crate::fault::Scanned;
 use crate::time::{self, Moment};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,6 +21,21 @@ pub(crate) fn push<T>(values: &mut Vec<T>, value: Option<T>) -> Fit {
         values.push(value);
         Fit::Exact
     })
+}
+
+/// `None` unless a number, a string or a boolean comes next.
+#[inline(always)]
+pub(super) fn append_next(
+    scanner: &mut Scanner,
+    values: &mut Values,
+    scratch: &mut String,
+) -> Scanned<Option<Fit>> {
+    Ok(Some(match scanner.peek() {
+        b'-' | b'0'..=b'9' => append_number(values, scanner.number()?),
+        b'"' => append_text(values, scanner.string()?.text(scratch)),
+        b't' | b'f' => append_boolean(values, scanner.boolean()?),
+        _ => return Ok(None),
+    }))
 }
 
 #[inline(always)]

@@ -57,7 +57,7 @@ pub(super) fn members(
 
 /// Going by the column's type spares a second decision, on the value's first byte.
 #[inline(always)]
-fn append(scanner: &mut Scanner, column: &mut Column, slot: usize) -> Option<()> {
+pub(super) fn append(scanner: &mut Scanner, column: &mut Column, slot: usize) -> Option<()> {
     if column.len != slot {
         cold_path();
         if column.len > slot {

@@ -90,22 +90,18 @@ impl Walker<'_> {
         let mut fit = Fit::Misfit;
         if column.len <= slot {
             column.skip_to(slot);
-            fit = match scanner.peek() {
-                _ if column.notation.is_some()
-                    && let Some(fit) =
-                        scanner.lend(|scanner| self.noted(scanner, column, depth))? =>
-                {
-                    fit
-                }
-                b'-' | b'0'..=b'9' => scalar::append_number(&mut column.values, scanner.number()?),
-                b'"' => scalar::append_text(
-                    &mut column.values,
-                    scanner.string()?.text(&mut self.scratch),
-                ),
-                b't' | b'f' => scalar::append_boolean(&mut column.values, scanner.boolean()?),
-                _ => scanner.lend(|scanner| {
+            fit = if column.notation.is_some()
+                && let Some(fit) = scanner.lend(|scanner| self.noted(scanner, column, depth))?
+            {
+                fit
+            } else if let Some(fit) =
+                scalar::append_next(scanner, &mut column.values, &mut self.scratch)?
+            {
+                fit
+            } else {
+                scanner.lend(|scanner| {
                     self.nested(scanner, &mut column.values, slot, &path(), depth)
-                })?,
+                })?
             };
             column.len += usize::from(fit != Fit::Misfit);
         }

@@ -180,6 +180,15 @@ impl<'a> Input<'a> {
         value.map(|value| self.open(value)).transpose()
     }
 
+    /// The value, if it is JSON and all that there is to decode.
+    #[inline(always)]
+    pub(super) fn lone_json(&self, record: &Record) -> Option<&'a [u8]> {
+        match self.encoded(record) {
+            [None, Some(value)] if value.codec.format == Format::Json => Some(value.bytes),
+            _ => None,
+        }
+    }
+
     /// A tombstone gives a row of nulls, but for its key.
     #[inline(always)]
     pub(crate) fn push<'d>(

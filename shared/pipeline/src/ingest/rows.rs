@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::builder::{ArrayBuilder, StringBuilder};
 use arrow_array::{ArrayRef, RecordBatch};
+use frazil_config::Format;
 use frazil_decode::{Decoder, Inferred, Layout, Part, Rejection, Row};
 use frazil_table::Table;
 use frazil_table::parquet::FileFormat;
@@ -52,6 +53,21 @@ impl<'l> Collected<'l> {
         record: &Record,
     ) -> std::result::Result<(), Rejection> {
         self.decoder.push(parts).map(|row| self.rescued.add(row, record))
+    }
+
+    /// Says how many of the first records have become rows, which may be none.
+    #[inline(always)]
+    fn push_alike(&mut self, input: &Input, records: &[(i32, &Record)]) -> usize {
+        let is_plain = |record: &Record| {
+            !input.batch.extra(record).is_gone() && columns::odd_timestamp(record).is_none()
+        };
+        let value =
+            |(_, record): &(i32, &Record)| input.lone_json(record).filter(|_| is_plain(record));
+        let count = self.decoder.push_alike(records.iter().map_while(value));
+        if count > 0 {
+            self.rescued.texts.append_nulls(count);
+        }
+        count
     }
 }
 
@@ -152,8 +168,8 @@ impl RowWriter {
             has_misfit: false,
         };
         let mut rows = Collected { decoder: Decoder::new(&self.layout), rescued };
-        let most_rows = MAX_CELLS / tables / rows.decoder.cells_per_row().max(1);
-        rows.decoder.expect_rows(input.records.len().min(most_rows + 1));
+        let (most_cells, cells_per_row) = (MAX_CELLS / tables, rows.decoder.cells_per_row().max(1));
+        rows.decoder.expect_rows(input.records.len().min(most_cells / cells_per_row + 1));
         let mut changes = self.rules.as_ref().map(|rules| ChangeReader {
             input,
             rules,
@@ -161,13 +177,25 @@ impl RowWriter {
         });
         let (mut accepted, mut rejected) = (Vec::with_capacity(input.records.len()), Vec::new());
         let (mut counts, mut stopped_at) = (Ingested::default(), None);
-        for (partition, record) in input.records.iter().copied() {
-            if rows.decoder.cells() * tables > MAX_CELLS
+        let tries_alike = changes.is_none() && input.config.encoding.value.format == Format::Json;
+        let mut left = &input.records[..];
+        while let Some((&(partition, record), rest)) = left.split_first() {
+            if rows.decoder.cells() > most_cells
                 || rows.rescued.texts.values_slice().len() * tables > MAX_RESCUED_BYTES
             {
                 stopped_at = Some((partition, record.offset));
                 break;
             }
+            if tries_alike {
+                let room = left.len().min((most_cells - rows.decoder.cells()) / cells_per_row + 1);
+                if let count @ 1.. = rows.push_alike(input, &left[..room]) {
+                    accepted.extend_from_slice(&left[..count]);
+                    counts.rows += count as u64;
+                    left = &left[count..];
+                    continue;
+                }
+            }
+            left = rest;
             let pushed = match &mut changes {
                 _ if input.batch.extra(record).is_gone() => {
                     Err("its value was not kept, and cannot be read from Kafka".into())
