@@ -141,6 +141,30 @@ async fn a_start_time_skips_older_records_and_keys_headers_and_tombstones_arrive
 }
 
 #[tokio::test]
+async fn headers_arrive_after_any_value_in_any_compression() {
+    let project = Project::local("format = 'raw'").await;
+    let (topic, mut expected) = (Topic::create(&project.name, 1).await, Vec::new());
+    for codec in ["none", "gzip", "snappy", "lz4", "zstd"] {
+        let producer: BaseProducer =
+            kafka::client_config().set("compression.type", codec).create().unwrap();
+        let values = [None, Some(&b""[..]), Some(b"\0"), Some(&[b'v'; 1000])];
+        for (value, count) in itertools::iproduct!(values, [1, 0, 64, 0]) {
+            let header = Header { key: "", value: None::<&str> };
+            let headers = (0..count).fold(OwnedHeaders::new(), |all, _| all.insert(header.clone()));
+            let record = BaseRecord::to(&topic.name).headers(headers);
+            kafka::send(&producer, BaseRecord { payload: value, ..record });
+            expected.push(json!({"h": vec![json!({"key": "", "value": null}); count]}));
+        }
+        producer.flush(TIMEOUT).unwrap();
+    }
+    project.frazil(&["run", "--until-end"]).await;
+    project.assert_every_engine_reads(
+        "SELECT _kafka_headers AS h FROM t ORDER BY _kafka_offset",
+        expected.into(),
+    );
+}
+
+#[tokio::test]
 async fn a_missing_topic_or_an_unsafe_setting_is_named() {
     let project = Project::local("").await;
     assert_mentions(project.frazil_fails(&["run"]).await, &[&project.name, "does not exist"]);
