@@ -1,5 +1,6 @@
 //! The `frazil` command.
 
+mod allocator;
 mod alter;
 mod audit;
 mod check;
@@ -35,9 +36,6 @@ use tracing_subscriber::prelude::*;
 use crate::selection::Selection;
 use crate::text::say;
 use crate::views::Views;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Exactly-once ingestion from Kafka into Apache Iceberg.
 #[derive(Parser)]
