@@ -1,5 +1,5 @@
 //! Lambda's runtime API. `lambda_runtime` would collect each event and copy it before any of it
-//! could be read, which takes a tenth of ingest's time.
+//! could be read, by when it has left the processor's cache.
 
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;

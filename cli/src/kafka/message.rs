@@ -52,7 +52,8 @@ pub fn push<'a>(batch: &mut Batch, message: impl Into<Raw<'a>>) {
 #[inline]
 fn may_have_headers(message: &rd_kafka_message_t) -> bool {
     // SAFETY: a value that is not empty points into the record as it was fetched or decompressed,
-    // and in that format the record has at least one more byte.
+    // and in that format the record has at least one more byte. librdkafka also gives an epoch to an
+    // older format that follows it in one fetch. That has no headers, so the byte read is immaterial.
     unsafe {
         message.len == 0
             || rd_kafka_message_leader_epoch(message) < 0

@@ -1,6 +1,6 @@
 //! The ledger in a DynamoDB table whose keys are the strings `pk` and `sk`.
 //!
-//! Through the SDK, a request takes three times the CPU time, and ingest makes two for each batch.
+//! Ingest makes two requests for each batch, and the SDK's layers would add to the CPU time of each.
 
 use std::collections::HashMap;
 use std::time::Duration;
