@@ -110,8 +110,7 @@ impl Exclusions {
         };
         kept.push(opener);
         let (first, mut scratch) = (kept.len(), String::new());
-        let mut more = scanner.open(closer, depth)?;
-        while more {
+        scanner.each_item(closer, depth, |scanner| {
             let separator = if kept.len() > first { "," } else { "" };
             let (start, mut node) = (scanner.position, Some(self));
             if opener == '{' {
@@ -128,8 +127,8 @@ impl Exclusions {
                     node.filter(scanner, kept, depth + 1)?;
                 }
             }
-            more = scanner.next_item(closer)?;
-        }
+            Ok(())
+        })?;
         kept.push(closer.into());
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! Why reading a record's bytes stopped.
 
+use crate::Rejection;
+
 /// Kept small, because every step of the hot path returns one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Fault {
@@ -30,6 +32,11 @@ pub enum Fault {
 pub(crate) type Scanned<T> = Result<T, Fault>;
 
 impl Fault {
+    /// `invalid` words any problem but too much nesting.
+    pub(crate) fn rejection(self, invalid: impl FnOnce(&'static str) -> Rejection) -> Rejection {
+        if self == Self::TooDeep { Rejection::TooDeep } else { invalid(self.problem()) }
+    }
+
     pub fn problem(self) -> &'static str {
         match self {
             Self::ExpectedValue => "expected a value",

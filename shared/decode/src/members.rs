@@ -4,8 +4,8 @@ use std::borrow::Cow;
 
 use elsa::FrozenVec;
 
-use crate::fault::{Fault, Scanned};
-use crate::json::scanner::Scanner;
+use crate::fault::Scanned;
+use crate::json::scanner::{JsonMember, Scanner};
 use crate::typed::avro::AvroReader;
 use crate::typed::fill::most_values;
 use crate::typed::render::Renderer;
@@ -25,16 +25,6 @@ pub struct FieldName<'a> {
     pub is_always_set: bool,
 }
 
-fn invalid(format: &'static str) -> impl Fn(Fault) -> Rejection {
-    move |fault| match fault {
-        Fault::TooDeep => Rejection::TooDeep,
-        _ => Rejection::Invalid { format, problem: fault.problem() },
-    }
-}
-
-/// Its name and its text.
-type JsonMember<'a> = (Cow<'a, str>, &'a str);
-
 /// `None` if it does not begin as an object.
 pub(crate) fn split_json(bytes: &[u8]) -> Result<Option<Vec<JsonMember<'_>>>, Rejection> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
@@ -43,29 +33,15 @@ pub(crate) fn split_json(bytes: &[u8]) -> Result<Option<Vec<JsonMember<'_>>>, Re
     }
     let mut scanner =
         Scanner::new(simdutf8::basic::from_utf8(bytes).map_err(|_| Rejection::NotUtf8)?);
-    let mut split = || -> Scanned<_> {
-        scanner.peek();
-        let (mut members, mut more) = (Vec::with_capacity(8), scanner.open(b'}', 0)?);
-        while more {
-            let name = scanner.key()?.into_text();
-            scanner.colon()?;
-            members.push((name, scanner.skip_value(1)?));
-            more = scanner.next_item(b'}')?;
-        }
-        scanner.end().map(|()| Some(members))
-    };
-    split().map_err(|fault| match fault {
-        Fault::TooDeep => Rejection::TooDeep,
-        _ => Rejection::InvalidJson { position: scanner.position, problem: fault.problem() },
+    scanner.peek();
+    scanner.members(1).map(Some).map_err(|fault| {
+        fault.rejection(|problem| Rejection::InvalidJson { position: scanner.position, problem })
     })
 }
 
 /// Whether it is the JSON of one member's value, with nothing after it.
 pub(crate) fn is_one_value(bytes: &[u8]) -> bool {
-    simdutf8::basic::from_utf8(bytes).is_ok_and(|text| {
-        let mut scanner = Scanner::new(text);
-        scanner.skip_value(1).is_ok() && scanner.end().is_ok()
-    })
+    simdutf8::basic::from_utf8(bytes).is_ok_and(|text| Scanner::new(text).is_one_value(1))
 }
 
 impl<'l: 'a, 'a> Payload<'l, 'a> {
@@ -82,7 +58,9 @@ impl<'l: 'a, 'a> Payload<'l, 'a> {
             Self::Typed(message) => match (message.record(), &message.schema.encoding) {
                 (Some(record), _) if message.is_json => message.json_members(record),
                 (Some(record), Encoding::Avro) => {
-                    message.avro_members(record).map(Some).map_err(invalid("Avro"))
+                    message.avro_members(record).map(Some).map_err(|fault| {
+                        fault.rejection(|problem| Rejection::Invalid { format: "Avro", problem })
+                    })
                 }
                 _ => Ok(None),
             },

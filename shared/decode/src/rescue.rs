@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use crate::Datum;
 use crate::datum::begin_json_item;
-use crate::json::scanner::Quoted;
+use crate::json::quoted::Quoted;
 
 /// Where a value is in its record.
 #[derive(Clone, Copy)]

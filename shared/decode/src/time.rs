@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use chrono::{DateTime, NaiveDate};
 
-use crate::json::scanner::Scanner;
+use crate::json::number::Number;
 
 /// Years 1 to 9999, which every engine can show.
 pub const MICROS_RANGE: RangeInclusive<i64> = -62_135_596_800_000_000..=253_402_300_799_999_999;
@@ -30,9 +30,7 @@ impl Unit {
 
     /// `None` unless the text is a number of this unit that comes to whole nanoseconds.
     pub(crate) fn nanos_in(self, text: &str) -> Option<i128> {
-        let mut scanner = Scanner::new(text);
-        let number = scanner.number().ok().filter(|_| scanner.position == text.len())?;
-        let scaled = number.to_scaled(9)?.checked_mul(self.nanos())?;
+        let scaled = Number::parse(text)?.to_scaled(9)?.checked_mul(self.nanos())?;
         (scaled % NANOS_A_SECOND == 0).then_some(scaled / NANOS_A_SECOND)
     }
 }

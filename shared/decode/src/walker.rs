@@ -201,8 +201,7 @@ impl<'l> Walker<'l> {
     ) -> Rejection {
         match fault {
             Fault::Rejected => self.rejection.take().expect("set with the fault"),
-            Fault::TooDeep => Rejection::TooDeep,
-            other => invalid(other.problem()),
+            other => other.rejection(invalid),
         }
     }
 }

@@ -66,7 +66,7 @@ pub struct Decoder<'l> {
     plans: Vec<Plan<'l>>,
     last_plan: usize,
     /// Memory for the Protobuf reader, kept between records.
-    spare: Vec<bool>,
+    protobuf_seen: Vec<bool>,
     /// The columns that single values found missing.
     singles: BTreeMap<&'l str, PrimitiveType>,
     fractions: BTreeSet<i32>,
@@ -98,7 +98,7 @@ impl<'l> Decoder<'l> {
             rows: 0,
             plans: Vec::new(),
             last_plan: 0,
-            spare: Vec::new(),
+            protobuf_seen: Vec::new(),
             singles: BTreeMap::new(),
             fractions: BTreeSet::new(),
             item_cells: 0,

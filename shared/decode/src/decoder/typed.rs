@@ -50,9 +50,9 @@ impl<'l> Decoder<'l> {
             }
             Encoding::Protobuf(_) => {
                 let mut reader =
-                    ProtobufReader::new(message.bytes, std::mem::take(&mut self.spare));
+                    ProtobufReader::new(message.bytes, std::mem::take(&mut self.protobuf_seen));
                 let outcome = self.fill(&mut reader, message.bytes.len());
-                self.spare = reader.seen;
+                self.protobuf_seen = reader.seen;
                 outcome
             }
         };

@@ -75,7 +75,7 @@ fn member(
         }
         let is_read =
             scanner.eat_exact(b"null") || append(&mut scanner, first_slot + index).is_some();
-        if !is_read || !scanner.eat_exact(b",") && end_member(&mut scanner).is_none() {
+        if !is_read || end_member(&mut scanner).is_none() {
             cold_path();
             return index;
         }
@@ -86,7 +86,7 @@ fn member(
 
 #[inline(always)]
 fn end_member(scanner: &mut Scanner) -> Option<()> {
-    if !scanner.next_item(b'}').ok()? {
+    if !scanner.next_member().ok()? {
         scanner.end().ok()?;
         scanner.position = DONE;
     }

@@ -103,19 +103,13 @@ impl Shape {
                 Kind::Text
             }
             b'{' => {
-                let mut more = scanner.open(b'}', 0)?;
-                while more {
-                    self.object.observe_member(scanner)?;
-                    more = scanner.next_item(b'}')?;
-                }
+                scanner.each_item(b'}', 0, |scanner| self.object.observe_member(scanner))?;
                 Kind::Object
             }
             b'[' => {
-                let mut more = scanner.open(b']', 0)?;
-                while more {
-                    self.element.get_or_insert_default().observe(scanner)?;
-                    more = scanner.next_item(b']')?;
-                }
+                scanner.each_item(b']', 0, |scanner| {
+                    self.element.get_or_insert_default().observe(scanner)
+                })?;
                 Kind::Array
             }
             _ => {

@@ -3,7 +3,8 @@
 pub(crate) mod abreast;
 pub(crate) mod infer;
 pub(crate) mod keys;
-mod number;
+pub(crate) mod number;
+pub(crate) mod quoted;
 pub(crate) mod scalar;
 pub(crate) mod scanner;
 mod usual;

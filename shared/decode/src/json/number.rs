@@ -138,11 +138,10 @@ where
 
 #[cfg(test)]
 mod tests {
-    use super::super::scanner::Scanner;
     use super::*;
 
     fn number(text: &str) -> Number<'_> {
-        Scanner::new(text).number().unwrap()
+        Number::parse(text).unwrap()
     }
 
     #[test]

@@ -98,11 +98,7 @@ fn append_rarer_text(values: &mut Values, text: &str) -> Fit {
 }
 
 pub(crate) fn append_number_in_text(values: &mut Values, text: &str) -> Fit {
-    let mut scanner = Scanner::new(text);
-    match scanner.number() {
-        Ok(number) if scanner.position == text.len() => append_number(values, number),
-        _ => Fit::Misfit,
-    }
+    Number::parse(text).map_or(Fit::Misfit, |number| append_number(values, number))
 }
 
 /// Text that may also spell a number or a flag, as a map's keys must in JSON.

@@ -43,12 +43,9 @@ pub(super) fn members(
             cold_path();
             break Ok(Some(Unusual { start, column }));
         }
-        if !scanner.eat_exact(b",") {
-            cold_path();
-            match scanner.next_item(b'}') {
-                Ok(true) => {}
-                end => break end.map(|_| None),
-            }
+        match scanner.next_member() {
+            Ok(true) => {}
+            end => break end.map(|_| None),
         }
     };
     (outer.position, *outer_trail) = (scanner.position, trail);

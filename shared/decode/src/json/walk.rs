@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
+use super::number::Number;
 use super::scalar::{self, Fit};
 use super::scanner::Scanner;
 use super::usual::{self, Unusual};
@@ -167,12 +168,11 @@ impl Walker<'_> {
     ) -> Scanned<()> {
         let first = list.items();
         let mut slot = first;
-        let mut more = scanner.open(b']', depth)?;
-        while more {
+        scanner.each_item(b']', depth, |scanner| {
             self.item(scanner, list, slot, &Path::Index(path, slot - first), depth + 1)?;
             slot += 1;
-            more = scanner.next_item(b']')?;
-        }
+            Ok(())
+        })?;
         list.offsets.push(slot as i32);
         Ok(())
     }
@@ -186,8 +186,7 @@ impl Walker<'_> {
     ) -> Scanned<()> {
         let mut slot = map.items();
         let mut key_hashes = HashSet::default();
-        let mut more = scanner.open(b'}', depth)?;
-        while more {
+        scanner.each_item(b'}', depth, |scanner| {
             scanner.peek();
             let start = scanner.position;
             let is_added =
@@ -200,8 +199,8 @@ impl Walker<'_> {
             } else {
                 self.rescue_next(scanner, &entry_path, depth + 1)?;
             }
-            more = scanner.next_item(b'}')?;
-        }
+            Ok(())
+        })?;
         map.offsets.push(slot as i32);
         Ok(())
     }
@@ -235,9 +234,8 @@ impl Walker<'_> {
     ) -> Scanned<()> {
         let json = scanner.skip_value(depth)?;
         let is_fraction = || {
-            Scanner::new(json)
-                .number()
-                .is_ok_and(|number| !number.is_whole() && number.to_double().is_some())
+            Number::parse(json)
+                .is_some_and(|number| !number.is_whole() && number.to_double().is_some())
         };
         self.misfit(
             json,

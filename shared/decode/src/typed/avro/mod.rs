@@ -24,6 +24,11 @@ impl<'a> AvroReader<'a> {
     }
 
     #[inline(always)]
+    fn double(&mut self) -> Scanned<f64> {
+        take_array(&mut self.0).map(f64::from_le_bytes)
+    }
+
+    #[inline(always)]
     fn bytes(&mut self) -> Scanned<&'a [u8]> {
         let length = self.long()?.try_into().map_err(|_| Fault::OutOfRange)?;
         take(&mut self.0, length)
@@ -70,7 +75,7 @@ impl<'a> Reader<'a> for AvroReader<'a> {
         let raw = match &leaf.wire {
             Wire::Long => Datum::Long(self.long()?),
             Wire::Int => Datum::Long(self.int()?.into()),
-            Wire::Double => return Ok(Datum::Double(f64::from_le_bytes(take_array(&mut self.0)?))),
+            Wire::Double => return self.double().map(Datum::Double),
             Wire::Text => return text(self.bytes()?),
             Wire::Float => Datum::Float(f32::from_le_bytes(take_array(&mut self.0)?)),
             Wire::Boolean => match take_array(&mut self.0)? {

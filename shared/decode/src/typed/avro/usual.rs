@@ -1,4 +1,5 @@
-//! The loop in which most of a record's time is spent: scalars that fit their columns.
+//! A shortcut for Avro's commonest scalars, where they fit their columns exactly. It leaves all
+//! else to the general path, which is the one that decides what fits.
 
 use super::AvroReader;
 use crate::MICROS_RANGE;
@@ -96,9 +97,7 @@ fn take(
     match (usual.kind, &mut column.values) {
         (Kind::Int, Values::Int(values)) => values.push(reader.int().ok()?),
         (Kind::Long, Values::Long(values)) => values.push(reader.long().ok()?),
-        (Kind::Double, Values::Double(values)) => {
-            values.push(f64::from_le_bytes(take_array(&mut reader.0).ok()?))
-        }
+        (Kind::Double, Values::Double(values)) => values.push(reader.double().ok()?),
         (Kind::Text, Values::String(strings)) => {
             let bytes = reader.bytes().ok()?;
             (bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok())

@@ -1,6 +1,7 @@
 //! Messages that stand for a single value.
 
 use super::wire::{Raw, field, fields};
+use crate::datum::begin_json_item;
 use crate::fault::{Fault, Scanned};
 use crate::typed::shape::{self, Leaf, Wire};
 use crate::typed::text;
@@ -28,12 +29,8 @@ pub(super) fn wire_of(full_name: &str) -> Option<Wire> {
 
 #[inline(always)]
 pub(super) fn timestamp(message: Raw) -> Scanned<Datum<'static>> {
-    let (mut bytes, mut parts) = (message.bytes()?, [0; 2]);
-    while !bytes.is_empty() {
-        let (number, raw) = field(&mut bytes)?;
-        *parts.get_mut(number as usize - 1).ok_or(Fault::WrongType)? = raw.varint()? as i64;
-    }
-    let [seconds, nanos] = parts.map(i128::from);
+    let [seconds, nanos] = fields(message)?;
+    let [seconds, nanos] = [seconds.varint()?, nanos.varint()?].map(|part| i128::from(part as i64));
     Ok(Datum::Timestamp { nanos: seconds * 1_000_000_000 + nanos, zoned: true })
 }
 
@@ -83,13 +80,13 @@ fn write_json(wire: &Wire, message: Raw, json: &mut String, depth: usize) -> Sca
     let is_struct = *wire == Wire::Struct;
     json.push(if is_struct { '{' } else { '[' });
     while !bytes.is_empty() {
-        json.extend((json.len() > start + 1).then_some(','));
         let (1, mut item) = field(&mut bytes)? else { return Err(Fault::WrongType) };
         if is_struct {
             let [key, value] = fields(item)?;
-            text(key.bytes()?)?.write_json(json);
-            json.push(':');
+            begin_json_item(Some(text(key.bytes()?)?), json);
             item = value;
+        } else {
+            begin_json_item(None, json);
         }
         write_json(&Wire::Value, item, json, depth + 1)?;
     }

@@ -72,6 +72,7 @@ pub(super) fn packed_type(wire: &Wire) -> Option<u64> {
 }
 
 /// The last values of fields 1 to `N` of a message that has no others.
+#[inline(always)]
 pub(super) fn fields<const N: usize>(message: Raw<'_>) -> Scanned<[Raw<'_>; N]> {
     let (mut bytes, mut found) = (message.bytes()?, [Raw::Absent; N]);
     while !bytes.is_empty() {

@@ -1,82 +1,17 @@
 //! A validating JSON tokenizer that borrows from its input.
 
+mod numbers;
+
+use std::borrow::Cow;
 use std::hint::cold_path;
 
-use super::number::Number;
-use super::words::{Digits, plain_bytes, plain_run, same_bytes};
+use super::quoted::{Quoted, escape};
+use super::words::{plain_bytes, plain_run, same_bytes};
 use crate::MAX_NESTING;
 use crate::fault::{Fault, Scanned};
 
-const POWERS_OF_TEN: [u64; 9] =
-    [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
-
-/// The inside of a string literal, known to be valid.
-#[derive(Clone, Copy)]
-pub struct Quoted<'a> {
-    pub raw: &'a str,
-    escaped: bool,
-}
-
-impl<'a> Quoted<'a> {
-    pub fn new(raw: &'a str) -> Self {
-        Self { raw, escaped: raw.contains('\\') }
-    }
-
-    #[inline]
-    pub fn into_text(self) -> std::borrow::Cow<'a, str> {
-        if self.escaped {
-            unescape(self.raw, &mut String::new()).to_owned().into()
-        } else {
-            self.raw.into()
-        }
-    }
-
-    #[inline]
-    pub fn text<'s>(self, scratch: &'s mut String) -> &'s str
-    where
-        'a: 's,
-    {
-        if self.escaped { unescape(self.raw, scratch) } else { self.raw }
-    }
-}
-
-fn unescape<'s>(mut raw: &str, text: &'s mut String) -> &'s str {
-    text.clear();
-    while let Some(at) = memchr::memchr(b'\\', raw.as_bytes()) {
-        let (character, length) = escape(&raw.as_bytes()[at..]).expect("checked when scanned");
-        text.push_str(&raw[..at]);
-        text.push(character);
-        raw = &raw[at + length..];
-    }
-    text.push_str(raw);
-    text
-}
-
-/// The character that the escape at the start of `bytes` stands for, and its length.
-fn escape(bytes: &[u8]) -> Option<(char, usize)> {
-    let unit = |at: usize| {
-        let digits = bytes.get(at..at + 6)?.strip_prefix(b"\\u")?;
-        digits.iter().try_fold(0, |sum, digit| Some(sum << 4 | char::from(*digit).to_digit(16)?))
-    };
-    let simple = match *bytes.get(1)? {
-        byte @ (b'"' | b'\\' | b'/') => char::from(byte),
-        b'b' => '\u{8}',
-        b'f' => '\u{c}',
-        b'n' => '\n',
-        b'r' => '\r',
-        b't' => '\t',
-        _ => {
-            return match unit(0)? {
-                high @ 0xd800..0xdc00 => {
-                    let low = unit(6).filter(|low| (0xdc00..0xe000).contains(low))?;
-                    Some((char::from_u32(0x10000 + ((high - 0xd800) << 10) + (low - 0xdc00))?, 12))
-                }
-                code => Some((char::from_u32(code)?, 6)),
-            };
-        }
-    };
-    Some((simple, 2))
-}
+/// Its name and its text.
+pub(crate) type JsonMember<'a> = (Cow<'a, str>, &'a str);
 
 #[derive(Clone, Copy)]
 pub struct Scanner<'a> {
@@ -200,6 +135,32 @@ impl<'a> Scanner<'a> {
         Ok(byte == b',')
     }
 
+    /// After a member's value: whether another follows. Quickest without white space.
+    #[inline(always)]
+    pub(super) fn next_member(&mut self) -> Scanned<bool> {
+        if self.eat_exact(b",") {
+            return Ok(true);
+        }
+        cold_path();
+        self.next_item(b'}')
+    }
+
+    /// Consumes the object or array that `peek` showed. `each` reads one item, with its key.
+    #[inline(always)]
+    pub(crate) fn each_item(
+        &mut self,
+        closer: u8,
+        depth: usize,
+        mut each: impl FnMut(&mut Self) -> Scanned<()>,
+    ) -> Scanned<()> {
+        let mut more = self.open(closer, depth)?;
+        while more {
+            each(self)?;
+            more = self.next_item(closer)?;
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     pub fn colon(&mut self) -> Scanned<()> {
         if self.peek() != b':' {
@@ -263,95 +224,6 @@ impl<'a> Scanner<'a> {
         read(&inside[..length]).inspect(|_| self.position += length + 2)
     }
 
-    #[inline(always)]
-    fn digits(&mut self, sum: &mut u64) -> usize {
-        let start = self.position;
-        while let Some(word) = self.ahead() {
-            let digits = Digits::new(word);
-            let count = digits.count();
-            *sum = sum.wrapping_mul(POWERS_OF_TEN[count]).wrapping_add(digits.value());
-            self.position += count;
-            if count < word.len() {
-                return self.position - start;
-            }
-        }
-        loop {
-            let digit = self.byte_at(self.position).wrapping_sub(b'0');
-            if digit > 9 {
-                return self.position - start;
-            }
-            *sum = sum.wrapping_mul(10).wrapping_add(u64::from(digit));
-            self.position += 1;
-        }
-    }
-
-    /// Consumes a whole number of up to seven digits, without a sign, if one comes next.
-    #[inline(always)]
-    pub(super) fn short_whole(&mut self) -> Option<i64> {
-        let word = self.ahead()?;
-        let digits = Digits::new(word);
-        (digits.is_whole_part() && matches!(digits.stop(word), b',' | b'}')).then(|| {
-            self.position += digits.count();
-            digits.value() as i64
-        })
-    }
-
-    /// The same for up to six digits with a point among them.
-    #[inline(always)]
-    pub(super) fn short_fraction(&mut self) -> Option<Number<'a>> {
-        let word = self.ahead()?;
-        let whole = Digits::new(word);
-        let all = whole.with_fraction();
-        let (length, fraction_digits) = (all.count(), all.count().wrapping_sub(whole.count() + 1));
-        let is_fraction = whole.stop(word) == b'.'
-            && matches!(all.stop(word), b',' | b'}')
-            && whole.is_whole_part()
-            && (1..6).contains(&fraction_digits);
-        is_fraction.then(|| {
-            self.position += length;
-            let (text, digits) = (&word[..length], length - 1);
-            Number {
-                text,
-                negative: false,
-                mantissa: all.value_without(whole),
-                digits,
-                fraction_digits,
-            }
-        })
-    }
-
-    #[inline(always)]
-    pub fn number(&mut self) -> Scanned<Number<'a>> {
-        let start = self.position;
-        let negative = self.byte_at(start) == b'-';
-        self.position += usize::from(negative);
-        let leading_zero = self.byte_at(self.position) == b'0';
-        let mut mantissa = 0;
-        let whole_digits = self.digits(&mut mantissa);
-        if whole_digits == 0 || (leading_zero && whole_digits > 1) {
-            return Err(Fault::BadNumber);
-        }
-        let mut fraction_digits = 0;
-        if self.byte_at(self.position) == b'.' {
-            self.position += 1;
-            fraction_digits = self.digits(&mut mantissa);
-            if fraction_digits == 0 {
-                return Err(Fault::BadNumber);
-            }
-        }
-        let has_exponent = self.byte_at(self.position) | 0x20 == b'e';
-        if has_exponent {
-            self.position +=
-                1 + usize::from(matches!(self.byte_at(self.position + 1), b'+' | b'-'));
-            if self.digits(&mut 0) == 0 {
-                return Err(Fault::BadNumber);
-            }
-        }
-        let text = self.bytes_since(start);
-        let digits = if has_exponent { usize::MAX } else { whole_digits + fraction_digits };
-        Ok(Number { text, negative, mantissa, digits, fraction_digits })
-    }
-
     /// Validates one value of any kind, and returns its text.
     pub fn skip_value(&mut self, depth: usize) -> Scanned<&'a str> {
         let first = self.peek();
@@ -360,20 +232,33 @@ impl<'a> Scanner<'a> {
             b'"' => _ = self.string()?,
             b'-' | b'0'..=b'9' => _ = self.number()?,
             b't' | b'f' => _ = self.boolean()?,
-            b'{' | b'[' => {
-                let closer = if first == b'{' { b'}' } else { b']' };
-                let mut more = self.open(closer, depth)?;
-                while more {
-                    if first == b'{' {
-                        self.key()?;
-                        self.colon()?;
-                    }
-                    self.skip_value(depth + 1)?;
-                    more = self.next_item(closer)?;
-                }
+            b'{' => self.each_item(b'}', depth, |scanner| {
+                scanner.key()?;
+                scanner.colon()?;
+                scanner.skip_value(depth + 1).map(drop)
+            })?,
+            b'[' => {
+                self.each_item(b']', depth, |scanner| scanner.skip_value(depth + 1).map(drop))?
             }
             _ => self.word(b"null")?,
         }
         Ok(self.since(start))
+    }
+
+    /// Whether all the rest is one valid value.
+    pub(crate) fn is_one_value(mut self, depth: usize) -> bool {
+        self.skip_value(depth).is_ok() && self.end().is_ok()
+    }
+
+    /// Splits all the rest, an object that `peek` showed. Its values count as `depth` levels deep.
+    pub(crate) fn members(&mut self, depth: usize) -> Scanned<Vec<JsonMember<'a>>> {
+        let mut members = Vec::with_capacity(8);
+        self.each_item(b'}', 0, |scanner| {
+            let name = scanner.key()?.into_text();
+            scanner.colon()?;
+            members.push((name, scanner.skip_value(depth)?));
+            Ok(())
+        })?;
+        self.end().map(|()| members)
     }
 }

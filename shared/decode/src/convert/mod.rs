@@ -1,92 +1,23 @@
 //! Gives a column of stored rows another type, and moves values to and from `_rescued` to suit.
 
+mod rescued;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, ListArray, MapArray, StringArray, StructArray};
+use arrow_array::{Array, ArrayRef, ListArray, MapArray, StructArray};
 use arrow_schema::{ArrowError, DataType, FieldRef};
 use iceberg::spec::{NestedField, Schema, Type};
 
+pub use self::rescued::RescuedColumn;
+use self::rescued::{members, object};
 use crate::arrow_values::{datum, write_json};
 use crate::json::scanner::Scanner;
 use crate::rescue::Path;
 use crate::{Datum, Decoder, Layout, Notation, Part, Payload, Tolerance};
 
 const SLOT: &str = "v";
-
-/// The `_rescued` objects of a batch of rows, of which those that change are taken apart.
-pub struct RescuedColumn {
-    stored: StringArray,
-    opened: HashMap<usize, Vec<(String, String)>>,
-    /// How many values went from here into a column, and from a column into here.
-    pub folded: u64,
-    pub set_aside: u64,
-}
-
-/// A JSON object's members, in order and with repeats.
-fn members(object: &str) -> Option<Vec<(String, String)>> {
-    let (mut scanner, mut members) = (Scanner::new(object), Vec::new());
-    let mut more = (scanner.peek() == b'{').then(|| scanner.open(b'}', 0))?.ok()?;
-    while more {
-        let key = scanner.key().ok()?.text(&mut String::new()).to_owned();
-        scanner.colon().ok()?;
-        members.push((key, scanner.skip_value(0).ok()?.to_owned()));
-        more = scanner.next_item(b'}').ok()?;
-    }
-    Some(members)
-}
-
-fn object(members: &[(String, String)]) -> String {
-    let mut json = String::from("{");
-    for (key, value) in members {
-        crate::datum::begin_json_item(Some(Datum::Text(key)), &mut json);
-        json += value;
-    }
-    json + "}"
-}
-
-impl RescuedColumn {
-    pub fn new(stored: StringArray) -> Self {
-        Self { stored, opened: HashMap::new(), folded: 0, set_aside: 0 }
-    }
-
-    fn has_any(&self, row: usize) -> bool {
-        self.stored.is_valid(row)
-    }
-
-    /// Text that another writer put there, and that is no object, is kept as a member.
-    fn of(&mut self, row: usize) -> &mut Vec<(String, String)> {
-        self.opened.entry(row).or_insert_with(|| {
-            let text = self.stored.is_valid(row).then(|| self.stored.value(row));
-            let kept =
-                |text: &str| vec![("#rescued".into(), serde_json::Value::from(text).to_string())];
-            text.map_or(Vec::new(), |text| members(text).unwrap_or_else(|| kept(text)))
-        })
-    }
-
-    fn take(&mut self, row: usize, mut wanted: impl FnMut(&str) -> bool) -> Vec<(String, String)> {
-        self.of(row).extract_if(.., |(path, _)| wanted(path)).collect()
-    }
-
-    fn add(&mut self, row: usize, path: String, json: String) {
-        let members = self.of(row);
-        let numbered = (2..).map(|times| format!("{path}#{times}"));
-        let free = std::iter::once(path.clone())
-            .chain(numbered)
-            .find(|path| members.iter().all(|(taken, _)| taken != path));
-        members.push((free.expect("the names never run out"), json));
-    }
-
-    pub fn finish(self) -> ArrayRef {
-        let rows =
-            self.stored.iter().enumerate().map(|(row, stored)| match self.opened.get(&row) {
-                Some(members) => (!members.is_empty()).then(|| object(members).into()),
-                None => stored.map(std::borrow::Cow::from),
-            });
-        Arc::new(rows.collect::<StringArray>())
-    }
-}
 
 /// Finds the row of a slot, and only when it is needed its path.
 #[derive(Clone, Copy)]
@@ -313,6 +244,5 @@ impl Converter<'_> {
 
 fn is_json(text: &str) -> bool {
     let mut scanner = Scanner::new(text);
-    matches!(scanner.peek(), b'{' | b'[')
-        && scanner.skip_value(0).and_then(|_| scanner.end()).is_ok()
+    matches!(scanner.peek(), b'{' | b'[') && scanner.is_one_value(0)
 }
