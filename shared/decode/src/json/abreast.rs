@@ -73,8 +73,7 @@ fn member(
         if !key.is_eaten(&mut scanner) {
             continue;
         }
-        let is_read =
-            scanner.eat_exact(b"null") || append(&mut scanner, first_slot + index).is_some();
+        let is_read = scanner.eat(b"null") || append(&mut scanner, first_slot + index).is_some();
         if !is_read || end_member(&mut scanner).is_none() {
             cold_path();
             return index;

@@ -34,7 +34,7 @@ pub(super) fn members(
             Ok(column) => column,
             Err(fault) => break Err(fault),
         };
-        if !scanner.eat_exact(b"null")
+        if !scanner.eat(b"null")
             && columns
                 .get_mut(column)
                 .and_then(|column| append(&mut scanner, column, slot))

@@ -92,16 +92,6 @@ impl<'a> Scanner<'a> {
         found
     }
 
-    /// The same, where the length is known beforehand.
-    #[inline(always)]
-    pub fn eat_exact<const N: usize>(&mut self, expected: &[u8; N]) -> bool {
-        let found = self.ahead() == Some(expected);
-        if found {
-            self.position += N;
-        }
-        found
-    }
-
     #[inline(always)]
     pub fn word(&mut self, word: &[u8]) -> Scanned<()> {
         if self.eat(word) { Ok(()) } else { Err(Fault::ExpectedValue) }
@@ -138,7 +128,7 @@ impl<'a> Scanner<'a> {
     /// After a member's value: whether another follows. Quickest without white space.
     #[inline(always)]
     pub(super) fn next_member(&mut self) -> Scanned<bool> {
-        if self.eat_exact(b",") {
+        if self.eat(b",") {
             return Ok(true);
         }
         cold_path();
