@@ -23,8 +23,6 @@ pub(super) struct Stream<'a> {
     pub cursor: Cursor,
     version: Option<u64>,
     delivered: &'a PartitionRecords,
-    /// Lambda's registry integration changes keys, and `frazil run` sees them as they are.
-    pub trusts_keys: bool,
 }
 
 impl<'a> Stream<'a> {
@@ -37,7 +35,7 @@ impl<'a> Stream<'a> {
         let version = stored.as_ref().map(|stored| stored.version);
         let cursor = stored.map(|stored| stored.value).filter(|cursor| committed.trusts(cursor));
         let cursor = cursor.unwrap_or_else(|| committed.first_cursor(&id));
-        Self { id, cursor, version, delivered, trusts_keys: true }
+        Self { id, cursor, version, delivered }
     }
 
     pub fn is_done(&self) -> bool {
@@ -61,7 +59,7 @@ impl<'a> Stream<'a> {
     }
 
     /// Evidence that the batch is not from the topic whose offsets the cursor holds.
-    pub fn contradiction(&self, batch: &Batch) -> Option<String> {
+    pub fn contradiction(&self, batch: &Batch, trusts_keys: bool) -> Option<String> {
         if !batch.source.is_topic() {
             return None;
         }
@@ -76,7 +74,7 @@ impl<'a> Stream<'a> {
             let problem = if progress.newest.is_some() && record.timestamp > progress.newest {
                 "is newer than any record taken"
             } else if known.any(|known| {
-                self.trusts_keys && known.0 == record.offset && *known != fingerprint(batch, record)
+                trusts_keys && known.0 == record.offset && *known != fingerprint(batch, record)
             }) {
                 "has another timestamp or key than before"
             } else {

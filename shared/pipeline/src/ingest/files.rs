@@ -1,4 +1,4 @@
-//! Decodes an attempt's records for each of their tables, and writes its files.
+//! Writes an attempt's files: its rows for each table, and its dead letters.
 
 use std::sync::Arc;
 
@@ -13,11 +13,11 @@ use iceberg::spec::{NestedField, PrimitiveType};
 
 use super::dead_letters::{DEAD_LETTER_FORMAT, dead_letters};
 use super::sink::Sink;
-use super::{Ingested, Input, Rows, Target};
+use super::{Ingested, Input, Rows};
 use crate::batch::{Record, Source};
 use crate::retype::Retypes;
 use crate::upsert::Kind;
-use crate::{Pipeline, Result, columns};
+use crate::{Result, columns};
 
 /// Rows that spread over more partitions go into one staged file, for the committer to regroup.
 const MAX_FILES: usize = 4;
@@ -63,36 +63,6 @@ pub(super) struct Portion<'a> {
 impl<'a> Portion<'a> {
     pub fn new(outlet: Arc<Outlet>, rows: RecordBatch, records: Vec<(i32, &'a Record)>) -> Self {
         Self { outlet, rows, records, kinds: None, fractions: Vec::new() }
-    }
-}
-
-impl Pipeline {
-    /// Also gives the position of the first record that did not fit in memory, if any.
-    pub(super) async fn decode<'a>(
-        &self,
-        target: &Target,
-        input: Input<'a>,
-    ) -> Result<(Decoded<'a>, Option<(i32, i64)>)> {
-        if self.record_proven_registry(&target.main().table).await? {
-            self.refresh_main(target).await?;
-        }
-        let (mut shares, mut end) = (self.share_out(target, input).await?, None);
-        loop {
-            let mut decoded = Vec::new();
-            for (sink, share) in &shares {
-                decoded.push(self.decode_for(target, sink.clone(), share, shares.len()).await?);
-            }
-            let stopped_at = decoded.iter().filter_map(|(_, rows)| rows.stopped_at).min();
-            if stopped_at.is_none() || shares.len() == 1 {
-                return Ok((decoded, stopped_at.or(end)));
-            }
-            // Every table must stop at the same record.
-            end = stopped_at;
-            for ((sink, share), (evolved, _)) in shares.iter_mut().zip(decoded) {
-                share.records.retain(|(partition, record)| Some((*partition, record.offset)) < end);
-                *sink = evolved;
-            }
-        }
     }
 }
 
