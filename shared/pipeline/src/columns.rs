@@ -1,19 +1,13 @@
 //! The columns that Frazil adds to a table, and the dead letter table's.
 
-use std::sync::Arc;
-
-use arrow_array::builder::{LargeBinaryBuilder, StringBuilder};
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
-use arrow_array::*;
-use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
-use arrow_schema::{DataType, Field};
-use frazil_config::Conversion;
-use frazil_decode::{MICROS_RANGE, SchemaId};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch};
+use arrow_schema::DataType;
+use frazil_decode::MICROS_RANGE;
 use iceberg::spec::{ListType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type};
 
-use crate::batch::{Extra, INPUT_PARTITION, Record, Slice};
-use crate::ingest::Input;
+use crate::batch::{INPUT_PARTITION, Record};
 use crate::{Error, Remedy, Result};
 
 pub(crate) const TOPIC: &str = "_kafka_topic";
@@ -30,21 +24,32 @@ pub(crate) const ERROR: &str = "error";
 /// Filled by the decoder, like a record's own columns.
 pub(crate) const DECODED_KEY: &str = "_key";
 /// In files only.
-pub(crate) const STREAM_OFFSET: &str = "_kafka_redrive_offset";
+const STREAM_OFFSET: &str = "_kafka_redrive_offset";
 pub(crate) const CHANGE: &str = "_kafka_change";
 /// Just below the ids that Iceberg reserves, where no table's own will reach.
-pub(crate) const FIRST_HIDDEN_ID: i32 = 2_147_483_001;
+const FIRST_HIDDEN_ID: i32 = 2_147_483_001;
 
 fn field(name: &str, of: impl Into<Type>) -> NestedFieldRef {
     NestedField::optional(0, name, of.into()).into()
 }
 
+/// One that files have and tables do not, under an id that readers ignore.
+fn hidden(number: i32, name: &str, of: PrimitiveType) -> NestedField {
+    NestedField::optional(FIRST_HIDDEN_ID + number, name, of.into())
+}
+
+/// For the files of a table that has no columns for a record's position.
+pub(crate) fn position_fields() -> [NestedField; 2] {
+    [hidden(0, PARTITION, PrimitiveType::Int), hidden(1, OFFSET, PrimitiveType::Long)]
+}
+
+pub(crate) fn stream_offset_field() -> NestedField {
+    hidden(2, STREAM_OFFSET, PrimitiveType::Long)
+}
+
 /// In an upsert's files only: what each row does, where in the source's log a change of key was,
 /// and what the committer has noted.
 pub(crate) fn change_fields() -> [NestedField; 3] {
-    let hidden = |number, name, of: PrimitiveType| {
-        NestedField::optional(FIRST_HIDDEN_ID + number, name, of.into())
-    };
     [
         hidden(3, CHANGE, PrimitiveType::Int),
         hidden(4, "_kafka_move", PrimitiveType::Long),
@@ -101,7 +106,8 @@ pub fn is_own(name: &str) -> bool {
 }
 
 /// `None` also for a time that engines cannot show, as when a producer sends microseconds.
-fn timestamp_micros(record: &Record) -> Option<i64> {
+#[inline]
+pub(crate) fn timestamp_micros(record: &Record) -> Option<i64> {
     record.timestamp?.checked_mul(1000).filter(|micros| MICROS_RANGE.contains(micros))
 }
 
@@ -109,103 +115,6 @@ fn timestamp_micros(record: &Record) -> Option<i64> {
 #[inline]
 pub(crate) fn odd_timestamp(record: &Record) -> Option<i64> {
     record.timestamp.filter(|_| timestamp_micros(record).is_none())
-}
-
-impl Input<'_> {
-    /// The values of a `_kafka_*` column, or of a dead letter's `value`. If they are `withheld`,
-    /// those that hold a record's own bytes are null.
-    pub(crate) fn column(&self, field: &Field, withheld: bool) -> ArrayRef {
-        let records = || self.records.iter().map(|(_, record)| *record);
-        let origins = || {
-            self.records.iter().map(|(partition, record)| {
-                (*partition, record.offset, self.batch.extra(record).origin.as_ref())
-            })
-        };
-        match field.name().to_lowercase().as_str() {
-            KEY | VALUE | HEADERS if withheld => {
-                new_null_array(field.data_type(), self.records.len())
-            }
-            KEY if records().all(|record| record.key.is_none()) => {
-                new_null_array(field.data_type(), self.records.len())
-            }
-            TOPIC => Arc::new(StringArray::from_iter_values(
-                origins()
-                    .map(|(.., origin)| origin.map_or(&self.batch.topic, |origin| &origin.topic)),
-            )),
-            PARTITION => {
-                Arc::new(Int32Array::from_iter_values(origins().map(|(partition, _, origin)| {
-                    origin.map_or(partition, |origin| origin.partition)
-                })))
-            }
-            OFFSET => Arc::new(Int64Array::from_iter_values(
-                origins().map(|(_, offset, origin)| origin.map_or(offset, |origin| origin.offset)),
-            )),
-            GENERATION => {
-                Arc::new(Int32Array::from_iter_values(origins().map(|(.., origin)| {
-                    origin.map_or(self.generation, |origin| origin.generation)
-                })))
-            }
-            TIMESTAMP => {
-                let times = records().map(|record| timestamp_micros(record).unwrap_or(0));
-                let valid = self.flags(|record| timestamp_micros(record).is_some());
-                let nulls = Some(NullBuffer::new(valid)).filter(|nulls| nulls.null_count() > 0);
-                let times = TimestampMicrosecondArray::new(Vec::from_iter(times).into(), nulls);
-                Arc::new(times.with_data_type(field.data_type().clone()))
-            }
-            KEY => self.bytes(|record, extra| (record.key, extra.key_schema)),
-            VALUE => self.bytes(|record, extra| (record.value, extra.value_schema)),
-            TOMBSTONE => {
-                let is_tombstone =
-                    |record: &Record| record.value.is_none() && !self.batch.extra(record).is_gone();
-                Arc::new(BooleanArray::new(self.flags(is_tombstone), None))
-            }
-            HEADERS => self.headers(field.data_type()),
-            other => unreachable!("{other} is not one of Frazil's columns"),
-        }
-    }
-
-    fn flags(&self, of: impl Fn(&Record) -> bool) -> BooleanBuffer {
-        BooleanBuffer::collect_bool(self.records.len(), |index| of(self.records[index].1))
-    }
-
-    /// As Kafka has them: with the header that Lambda's registry integration took off.
-    fn bytes(&self, of: impl Fn(&Record, &Extra) -> (Option<Slice>, Option<SchemaId>)) -> ArrayRef {
-        let encoding = &self.config.encoding;
-        let restores = encoding.is_framed && encoding.through_lambda != Some(Conversion::Json);
-        let mut values = LargeBinaryBuilder::with_capacity(self.records.len(), 0);
-        for (_, record) in &self.records {
-            match of(record, self.batch.extra(record)) {
-                (Some(slice), Some(id)) if restores => {
-                    values.append_value([&id.header(), self.batch.bytes(slice)].concat())
-                }
-                (slice, _) => values.append_option(slice.map(|slice| self.batch.bytes(slice))),
-            }
-        }
-        Arc::new(values.finish())
-    }
-
-    fn headers(&self, of: &DataType) -> ArrayRef {
-        let (mut keys, mut values) = (StringBuilder::new(), LargeBinaryBuilder::new());
-        for header in self.records.iter().flat_map(|(_, record)| self.batch.headers(record)) {
-            keys.append_value(String::from_utf8_lossy(self.batch.bytes(header.key)));
-            values.append_option(header.value.map(|value| self.batch.bytes(value)));
-        }
-        let DataType::List(element) = of else { unreachable!("checked when the table was loaded") };
-        let DataType::Struct(members) = element.data_type() else {
-            unreachable!("checked when the table was loaded")
-        };
-        let member = |field: &Arc<Field>| -> ArrayRef {
-            match field.name().to_lowercase().as_str() {
-                "key" => Arc::new(keys.finish_cloned()),
-                "value" => Arc::new(values.finish_cloned()),
-                _ => new_null_array(field.data_type(), keys.offsets_slice().len() - 1),
-            }
-        };
-        let headers = StructArray::new(members.clone(), members.iter().map(member).collect(), None);
-        let offsets =
-            OffsetBuffer::from_lengths(self.records.iter().map(|(_, record)| record.headers.len()));
-        Arc::new(ListArray::new(element.clone(), offsets, Arc::new(headers), None))
-    }
 }
 
 pub(crate) fn by_name<'a>(rows: &'a RecordBatch, name: &str) -> Option<&'a ArrayRef> {

@@ -9,7 +9,7 @@ use frazil_table::parquet::FileFormat;
 use frazil_table::partition::{Partition, Partitioner};
 use frazil_table::{Lake, Scalar, Table, in_parallel, writer};
 use futures::future::try_join_all;
-use iceberg::spec::{NestedField, PrimitiveType};
+use iceberg::spec::NestedField;
 
 use super::dead_letters::{DEAD_LETTER_FORMAT, dead_letters};
 use super::sink::Sink;
@@ -148,17 +148,8 @@ fn traceable(
     if !matches!(input.batch.source, Source::Redrive(_)) {
         return Ok((format.clone(), rows));
     }
-    let field = NestedField::optional(
-        columns::FIRST_HIDDEN_ID + 2,
-        columns::STREAM_OFFSET,
-        PrimitiveType::Long.into(),
-    );
-    with_column(
-        format,
-        &rows,
-        field,
-        Arc::new(Int64Array::from_iter_values(records.iter().map(|(_, record)| record.offset))),
-    )
+    let offsets = Int64Array::from_iter_values(records.iter().map(|(_, record)| record.offset));
+    with_column(format, &rows, columns::stream_offset_field(), Arc::new(offsets))
 }
 
 fn with_column(

@@ -13,6 +13,7 @@ mod input;
 mod invocation;
 mod keyed;
 mod layout;
+mod own_columns;
 mod preview;
 mod route;
 mod rows;

@@ -9,7 +9,7 @@ use frazil_config::Format;
 use frazil_decode::{Decoder, Inferred, Layout, Part, Rejection, Row};
 use frazil_table::Table;
 use frazil_table::parquet::FileFormat;
-use iceberg::spec::{NestedField, PrimitiveType, SchemaRef};
+use iceberg::spec::{NestedField, SchemaRef};
 
 use super::changes::{ChangeReader, Changes, Rules};
 use super::{Ingested, Input};
@@ -276,14 +276,10 @@ impl RowWriter {
 /// The committer may have to leave out rows by position. Where the table has no columns for it,
 /// the files still do, under ids that readers ignore.
 fn with_positions(schema: &SchemaRef) -> Result<SchemaRef> {
-    let positions =
-        [(columns::PARTITION, PrimitiveType::Int), (columns::OFFSET, PrimitiveType::Long)]
-            .into_iter()
-            .zip(columns::FIRST_HIDDEN_ID..);
-    let absent =
-        positions.filter(|((name, _), _)| schema.field_by_name_case_insensitive(name).is_none());
+    let is_absent =
+        |field: &NestedField| schema.field_by_name_case_insensitive(&field.name).is_none();
     let hidden: Vec<_> =
-        absent.map(|((name, of), id)| NestedField::optional(id, name, of.into()).into()).collect();
+        columns::position_fields().into_iter().filter(is_absent).map(Arc::new).collect();
     if hidden.is_empty() {
         return Ok(schema.clone());
     }
