@@ -4,7 +4,7 @@ use frazil_decode::{Fault, Scanner};
 
 use super::batches::Batches;
 use super::record;
-use super::syntax::{BOM, Flaw, Read, name, open, optional, skip, text};
+use super::syntax::{BOM, Flaw, Read, has_first_item, name, open, optional, skip, text};
 use crate::batch::Batch;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,10 +73,11 @@ impl Envelope {
     /// Consumes the comma before an item, or else the closing bracket.
     #[inline(always)]
     fn has_item(&self, scanner: &mut Scanner, closer: u8) -> Read<bool> {
-        if !self.is_first {
-            return Ok(scanner.next_item(closer)?);
-        }
-        Ok(scanner.peek() != closer || !scanner.eat(&[closer]))
+        Ok(if self.is_first {
+            has_first_item(scanner, closer)
+        } else {
+            scanner.next_item(closer)?
+        })
     }
 
     #[inline(always)]

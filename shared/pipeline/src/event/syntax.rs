@@ -63,12 +63,19 @@ pub(super) fn skip(scanner: &mut Scanner) -> Read<()> {
     Ok(scanner.skip_value(0).map(drop)?)
 }
 
+#[inline(always)]
 pub(super) fn open(scanner: &mut Scanner, bracket: u8) -> Read<()> {
     if scanner.peek() != bracket {
-        return Err(wrong_type(scanner));
+        return Err(scanner.lend(wrong_type));
     }
     scanner.position += 1;
     Ok(())
+}
+
+/// Consumes the closing bracket if not. A step apart from `open`, as a piece may end between them.
+#[inline(always)]
+pub(super) fn has_first_item(scanner: &mut Scanner, closer: u8) -> bool {
+    scanner.peek() != closer || !scanner.eat(&[closer])
 }
 
 /// Of an array or an object, as `opener` says.
@@ -78,11 +85,9 @@ pub(super) fn each_item<'a>(
     opener: u8,
     mut each: impl FnMut(&mut Scanner<'a>) -> Read<()>,
 ) -> Read<()> {
-    if scanner.peek() != opener {
-        return Err(scanner.lend(wrong_type));
-    }
+    open(scanner, opener)?;
     let closer = if opener == b'{' { b'}' } else { b']' };
-    let mut more = scanner.open(closer, 0)?;
+    let mut more = has_first_item(scanner, closer);
     while more {
         each(scanner)?;
         more = scanner.next_item(closer)?;

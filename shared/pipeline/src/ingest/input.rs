@@ -180,11 +180,11 @@ impl<'a> Input<'a> {
         value.map(|value| self.open(value)).transpose()
     }
 
-    /// The value, if it is JSON and all that there is to decode.
+    /// The value, if it is all that there is to decode.
     #[inline(always)]
-    pub(super) fn lone_json(&self, record: &Record) -> Option<&'a [u8]> {
+    pub(super) fn lone_value(&self, record: &Record) -> Option<&'a [u8]> {
         match self.encoded(record) {
-            [None, Some(value)] if value.codec.format == Format::Json => Some(value.bytes),
+            [None, Some(value)] => Some(value.bytes),
             _ => None,
         }
     }
@@ -208,8 +208,13 @@ impl<'a> Input<'a> {
 }
 
 #[inline(always)]
-fn value_part<'l, 'p>(payload: Payload<'l, 'p>) -> Part<'l, 'p> {
+pub(super) fn value_part<'l, 'p>(payload: Payload<'l, 'p>) -> Part<'l, 'p> {
     Part { payload, column: None, role: Role::Value }
+}
+
+#[inline(always)]
+pub(super) fn key_part<'l, 'p>(payload: Payload<'l, 'p>) -> Part<'l, 'p> {
+    Part { payload, column: Some(DECODED_KEY), role: Role::Key }
 }
 
 #[inline(never)]
@@ -218,10 +223,8 @@ fn push_parts<'d, 'a>(
     key: Option<Opened<'a>>,
     value: Option<Opened<'a>>,
 ) -> Result<Row<'d>, Rejection> {
-    let key = key.as_ref().map(|key| {
-        let payload = key.payload().map_err(|why| Rejection::InKey(why.into()))?;
-        Ok(Part { payload, column: Some(DECODED_KEY), role: Role::Key })
-    });
+    let in_key = |why: Rejection| Rejection::InKey(why.into());
+    let key = key.as_ref().map(|key| key.payload().map(key_part).map_err(in_key));
     let value = value.as_ref().map(|value| value.payload().map(value_part));
     decoder.push(&key.into_iter().chain(value).collect::<Result<Vec<_>, _>>()?)
 }

@@ -55,14 +55,14 @@ impl<'l> Collected<'l> {
         self.decoder.push(parts).map(|row| self.rescued.add(row, record))
     }
 
-    /// Says how many of the first records have become rows, which may be none.
+    /// For JSON values. Says how many of the first records have become rows, which may be none.
     #[inline(always)]
     fn push_alike(&mut self, input: &Input, records: &[(i32, &Record)]) -> usize {
         let is_plain = |record: &Record| {
             !input.batch.extra(record).is_gone() && columns::odd_timestamp(record).is_none()
         };
         let value =
-            |(_, record): &(i32, &Record)| input.lone_json(record).filter(|_| is_plain(record));
+            |(_, record): &(i32, &Record)| input.lone_value(record).filter(|_| is_plain(record));
         let count = self.decoder.push_alike(records.iter().map_while(value));
         if count > 0 {
             self.rescued.texts.append_nulls(count);

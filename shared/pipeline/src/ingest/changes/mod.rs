@@ -9,10 +9,9 @@ use iceberg::spec::PrimitiveType;
 
 use self::event::{Event, Operation};
 use super::Input;
-use super::input::Opened;
+use super::input::{Opened, key_part, value_part};
 use super::rows::Collected;
 use crate::batch::{Record, Source};
-use crate::columns::DECODED_KEY;
 use crate::mirror::{Sightings, SourceTable};
 use crate::upsert::Kind;
 
@@ -156,21 +155,16 @@ impl<'l> ChangeReader<'l> {
         if event.envelope.is_empty() && event.row.is_none() && self.rules.logs_envelopes {
             return Ok(());
         }
-        let part = |column, payload| Part { payload, column, role: Role::Value };
+        let part = |column, payload| Part { payload, column: Some(column), role: Role::Value };
         let before = (event.operation == Operation::Write).then_some(("before", "_before"));
         let logged = LOGGED
             .into_iter()
             .chain(before)
-            .filter_map(|(name, column)| Some(part(Some(column), event.member(name)?)));
+            .filter_map(|(name, column)| Some(part(column, event.member(name)?)));
         let opened = self.input.key(record)?;
-        let mut parts: Vec<_> =
-            event.row.map(|row| part(None, row)).into_iter().chain(logged).collect();
+        let mut parts: Vec<_> = event.row.map(value_part).into_iter().chain(logged).collect();
         let key = explained(self.input.unwrapped(opened.as_ref(), true))?;
-        parts.extend(key.map(|payload| Part {
-            payload,
-            column: Some(DECODED_KEY),
-            role: Role::Key,
-        }));
+        parts.extend(key.map(key_part));
         explained(rows.push(&parts, record))
     }
 }

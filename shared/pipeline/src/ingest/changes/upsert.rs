@@ -8,6 +8,7 @@ use super::event::{Event, Operation};
 use super::{ChangeReader, explained};
 use crate::batch::{Record, Source};
 use crate::columns::DECODED_KEY;
+use crate::ingest::input::value_part;
 use crate::ingest::rows::Collected;
 use crate::upsert::{Kind, same_names};
 
@@ -42,9 +43,7 @@ impl<'l> ChangeReader<'l> {
         let mut parts = Vec::with_capacity(2);
         match event.row {
             Some(row) if is_debezium => self.add_row(&mut parts, row, event, record)?,
-            row => {
-                parts.extend(row.map(|payload| Part { payload, column: None, role: Role::Value }))
-            }
+            row => parts.extend(row.map(value_part)),
         }
         let needs_key = is_debezium || event.row.is_none() || !self.has_named_key();
         let opened = if needs_key { input.key(record)? } else { None };
@@ -122,16 +121,15 @@ impl<'l> ChangeReader<'l> {
     {
         let names = explained(row.field_names())?
             .ok_or("its row is not a record, as a relational database's are")?;
+        let time = || event.time(record);
         // Without a schema, a delete may have no more than its key.
         if event.operation != Operation::Delete || matches!(row, Payload::Typed(_)) {
-            self.changes
-                .sightings
-                .see_columns(&self.rules.source, &names, record, || event.time(record));
+            self.changes.sightings.see_columns(&self.rules.source, &names, record, time);
         }
-        self.add_fields(parts, row, &names, Role::Value, &|| event.time(record))?;
+        self.add_fields(parts, row, &names, Role::Value, &time)?;
         let is_here = |column: &str| {
             names.iter().any(|field| {
-                self.column_for(&field.name, &|| event.time(record))
+                self.column_for(&field.name, &time)
                     .is_some_and(|name| name.eq_ignore_ascii_case(column))
             })
         };
