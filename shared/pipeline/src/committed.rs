@@ -27,7 +27,7 @@ pub(crate) struct Committed {
     /// Dead letters that this table has accounted for, and that their own table may still lack,
     /// by the sequence number of the commit that owes them.
     pub outbox: BTreeMap<i64, PendingFile>,
-    /// The same for routed rows.
+    /// The same for routed and derived rows.
     pub owed: BTreeMap<i64, OwedList>,
 }
 

@@ -35,6 +35,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use frazil_ledger::store::Store;
 use frazil_ledger::{Ledger, Progress};
+use frazil_table::catalog::Outcome;
 use frazil_table::{Lake, Table};
 
 pub use columns::is_own as is_own_column;
@@ -88,6 +89,17 @@ impl Pipeline {
 
     pub async fn load_table(&self) -> Result<Option<Table>> {
         Ok(self.lake.catalog.load(&self.config.table).await?)
+    }
+
+    /// A table that was there a moment ago.
+    async fn reload(&self, name: &str) -> Result<Table> {
+        let table = self.lake.catalog.load(name).await?;
+        table.ok_or_else(|| Error::new(Remedy::Retry, "the table has just been dropped"))
+    }
+
+    async fn reload_after(&self, name: &str, outcome: Outcome) -> Result<Table> {
+        deadline::require_committed(outcome)?;
+        self.reload(name).await
     }
 
     /// Its main table, and those of its others that exist.

@@ -142,6 +142,6 @@ impl Draft {
         let empty =
             pipeline.reload_after(&self.name, self.catalog.commit(table, change).await?).await?;
         require_committed(snapshot.commit(&pipeline.lake, &empty, &manifests).await?)?;
-        pipeline.reload_after(&self.name, frazil_table::catalog::Outcome::Committed).await
+        pipeline.reload(&self.name).await
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
-use frazil_ledger::{PendingFile, Spans};
+use frazil_ledger::{PendingFile, Spans, format};
 use frazil_table::manifest::DataFile;
 use frazil_table::parquet::{AsStored, Conform, FileFormat, FileReader, read_footer};
 use frazil_table::writer::{TableWriter, runs};
@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::owed::Owed;
 use super::select::{MAX_REWRITE_MEMORY, Selection};
+use crate::committed::{OwedList, outbox_key};
 use crate::ingest::{DEAD_LETTER_FORMAT, write_pending};
 use crate::retype::Retypes;
 use crate::{Result, columns};
@@ -79,8 +80,8 @@ pub(super) struct Prepared {
     pub files: Vec<Arc<DataFile>>,
     /// All of the round's dead letters.
     pub outbox: Option<PendingFile>,
-    /// What goes to routed tables, and where that list is stored.
-    pub owed: Option<(Owed, String)>,
+    /// What goes to routed and derived tables, and where that list is stored.
+    pub owed: Option<(Owed, OwedList)>,
     pub started: i64,
 }
 
@@ -108,6 +109,14 @@ impl Prepared {
             _ => Some(write_pending(lake, table, &DEAD_LETTER_FORMAT, &dead_letters, None).await?),
         };
         Ok(Self { files, outbox, owed: Owed::store_for(lake, table, selection).await?, started })
+    }
+
+    /// The properties in which the commit with this number names what it owes to other tables.
+    pub fn debts(&self, sequence_number: i64) -> impl Iterator<Item = (String, String)> {
+        let letters =
+            self.outbox.as_ref().map(|file| (outbox_key(sequence_number), format::encode(file)));
+        let rows = self.owed.as_ref().map(|(_, list)| list.property(sequence_number));
+        letters.into_iter().chain(rows)
     }
 }
 

@@ -10,7 +10,7 @@ mod select;
 mod vitals;
 mod watch;
 
-use frazil_ledger::{Cause, WriteResult, format};
+use frazil_ledger::{Cause, WriteResult};
 use frazil_table::Table;
 use frazil_table::manifest::{Content, Manifests};
 use frazil_table::snapshot::NewSnapshot;
@@ -22,10 +22,9 @@ use self::files::Prepared;
 pub(crate) use self::outbox::{by_names, is_missing};
 pub(crate) use self::owed::Owed;
 use self::select::Selection;
-pub(crate) use self::select::Taken;
-pub(crate) use self::select::is_covered;
+pub(crate) use self::select::{Taken, is_covered};
 pub use self::vitals::Vitals;
-use crate::committed::{Committed, OwedList, outbox_key};
+use crate::committed::Committed;
 use crate::deadline::{Retries, check_not_stale, out_of_time, require_committed};
 use crate::upsert::Upserts;
 use crate::{Deadline, Error, Pipeline, Remedy, Result, watermark};
@@ -78,7 +77,7 @@ impl Pipeline {
     }
 
     /// Adds to `vitals` what it does and sees, even if it then fails.
-    pub async fn commit_observed(&self, deadline: Deadline, vitals: &mut Vitals) -> Result<()> {
+    async fn commit_observed(&self, deadline: Deadline, vitals: &mut Vitals) -> Result<()> {
         self.committer(vitals).drain_and_watch(deadline).await.map_err(|error| self.blame(error))
     }
 
@@ -229,16 +228,7 @@ impl Committer<'_> {
                 &table,
                 &mut snapshot,
             );
-            let owed = prepared
-                .outbox
-                .iter()
-                .map(|file| (outbox_key(head.sequence_number), format::encode(file)));
-            snapshot.properties.extend(owed);
-            snapshot.properties.extend(
-                prepared.owed.iter().map(|(_, path)| {
-                    OwedList { path: path.clone() }.property(head.sequence_number)
-                }),
-            );
+            snapshot.properties.extend(prepared.debts(head.sequence_number));
             check_not_stale(&*lake.host, prepared.started)?;
             let outcome = snapshot.commit(lake, &table, &self.manifests).await?;
             let Err(failure) = require_committed(outcome) else {

@@ -1,5 +1,5 @@
-//! Delivers routed rows to their tables, in the same way as dead letters: the main table's commit
-//! names a list of what it owes, and each table records the last delivery that it got.
+//! Delivers routed and derived rows to their tables, in the same way as dead letters: the main
+//! table's commit names a list of what it owes, and each table records the last delivery it got.
 
 use std::collections::BTreeMap;
 
@@ -43,7 +43,7 @@ impl Owed {
         lake: &Lake,
         main: &Table,
         selection: &Selection,
-    ) -> Result<Option<(Self, String)>> {
+    ) -> Result<Option<(Self, OwedList)>> {
         let mut debts: BTreeMap<_, Vec<Arrival>> = BTreeMap::new();
         for taken in &selection.taken {
             for routed in
@@ -65,14 +65,14 @@ impl Owed {
         if owed.tables.is_empty() {
             return Ok(None);
         }
-        let path = owed.store(lake, main).await?;
-        Ok(Some((owed, path)))
+        let list = owed.store(lake, main).await?;
+        Ok(Some((owed, list)))
     }
 
-    async fn store(&self, lake: &Lake, main: &Table) -> Result<String> {
+    async fn store(&self, lake: &Lake, main: &Table) -> Result<OwedList> {
         let path = format!("{}/{}.owed.json", main.metadata_folder(), lake.host.uuid());
         lake.storage.put(&path, format::encode(self).into()).await?;
-        Ok(path)
+        Ok(OwedList { path })
     }
 
     pub async fn read(lake: &Lake, list: &OwedList) -> Result<Self> {
@@ -170,8 +170,7 @@ impl Pipeline {
                 }
             }
             if lost_rows > before && !dry_run {
-                properties.extend([OwedList { path: owed.store(&self.lake, &main).await? }
-                    .property(sequence_number)]);
+                properties.extend([owed.store(&self.lake, &main).await?.property(sequence_number)]);
             }
         }
         for ((name, uuid), rows) in

@@ -14,27 +14,23 @@ const RESERVE: Duration = Duration::from_millis(500);
 
 impl Committer<'_> {
     pub(super) async fn drain_and_watch(&mut self, deadline: Deadline) -> Result<()> {
-        let (ledger, host) = (&self.pipeline.ledger, &*self.pipeline.lake.host);
+        let pipeline = self.pipeline;
+        let (ledger, host) = (&pipeline.ledger, &*pipeline.lake.host);
         // Read first, so that a verdict which a reset has overtaken is not written.
-        let control = deadline.limit(retrying(host, async || Ok(ledger.control().await?))).await?;
-        self.saw_rollback = control
-            .iter()
-            .flat_map(|control| &control.value.stop)
-            .any(|stop| stop.cause.follows_rollback());
+        let (version, current) = deadline.limit(retrying(host, || pipeline.read_stop())).await?;
+        self.saw_rollback = current.as_ref().is_some_and(|stop| stop.cause.follows_rollback());
         let drained = self.drain(deadline.earlier_by(RESERVE)).await;
 
-        let (version, current) =
-            control.map_or((None, None), |control| (Some(control.version), control.value.stop));
         let wanted = self.verdict(&drained, current.as_ref());
         self.vitals.stopped = Some(wanted.is_some() || self.vitals.stopped == Some(true));
         if wanted != current {
             match &wanted {
                 Some(stop) => tracing::error!(
-                    table = self.pipeline.config.table,
+                    table = pipeline.config.table,
                     reason = stop.message,
                     "stopping ingest"
                 ),
-                None => tracing::info!(table = self.pipeline.config.table, "ingest may go on"),
+                None => tracing::info!(table = pipeline.config.table, "ingest may go on"),
             }
             let swap = async {
                 Ok(ledger.swap_control(version, host.random(), &Control { stop: wanted }).await?)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use frazil_config::Misfits;
 use frazil_decode::{Inferred, NewField};
 use frazil_table::Table;
-use frazil_table::catalog::{NewTable, Outcome};
+use frazil_table::catalog::NewTable;
 
 use super::awaited::check_awaited;
 use super::files::Outlet;
@@ -13,7 +13,6 @@ use super::keyed::{check_keyed, loosened};
 use super::{Input, RowWriter, Rows, Target};
 use crate::batch::Batch;
 use crate::committed::Committed;
-use crate::deadline::require_committed;
 use crate::recovery::check_adopted;
 use crate::{Error, Pipeline, Remedy, Result, columns, evolve};
 
@@ -63,15 +62,6 @@ impl Pipeline {
         let writer = RowWriter::new(&self.config, table.schema(), Some(&table))?;
         let outlet = Outlet::new(table.clone(), writer.format.clone())?.into();
         Ok(Sink { table, writer, outlet }.into())
-    }
-
-    pub(crate) async fn reload_after(&self, name: &str, outcome: Outcome) -> Result<Table> {
-        require_committed(outcome)?;
-        self.lake
-            .catalog
-            .load(name)
-            .await?
-            .ok_or_else(|| Error::new(Remedy::Retry, "the table has just been dropped"))
     }
 
     /// Decodes, changing the table for as long as the records or `partition_by` call for it.
@@ -142,7 +132,7 @@ impl Pipeline {
         };
         let mut evolved = self.reload_after(&table.name, outcome).await?;
         if evolve::prune_schemas(&self.lake, &evolved).await {
-            evolved = self.reload_after(&table.name, Outcome::Committed).await?;
+            evolved = self.reload(&table.name).await?;
         }
         let is_as_before =
             evolved.schema() == table.schema() && evolved.property(evolve::PARTITION_BY) == applied;

@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 
 use frazil_ledger::StreamId;
 use frazil_table::Table;
-use frazil_table::catalog::Outcome;
 
 use super::Input;
 use super::derived::Prepared;
@@ -14,7 +13,7 @@ use super::sink::{Sink, new_table};
 use crate::batch::Batch;
 use crate::committed::Committed;
 use crate::deadline::MINUTE_MS;
-use crate::{Pipeline, Result};
+use crate::{Error, Pipeline, Remedy, Result};
 
 const CACHE_MS: i64 = MINUTE_MS;
 
@@ -88,21 +87,15 @@ impl Pipeline {
         let (name, none) = (&self.config.table, Default::default());
         let schemas = self.schemas_for(&Input::whole(&self.config, batch, &none), None).await?;
         let (own_share, _) = Input::whole(&self.config, batch, &schemas).by_table()?;
-        self.reload_after(
-            name,
-            self.lake.catalog.create(name, new_table(name, &own_share.for_new_table())?).await?,
-        )
-        .await
+        let table = new_table(name, &own_share.for_new_table())?;
+        self.reload_after(name, self.lake.catalog.create(name, table).await?).await
     }
 
     /// The main table's own properties are about to be needed afresh.
     pub(super) async fn refresh_main(&self, target: &Target) -> Result<Arc<Sink>> {
-        let table = self.reload_after(&self.config.table, Outcome::Committed).await?;
+        let table = self.reload(&self.config.table).await?;
         if table.uuid() != target.main().table.uuid() {
-            return Err(crate::Error::new(
-                crate::Remedy::Retry,
-                "the table has just been replaced",
-            ));
+            return Err(Error::new(Remedy::Retry, "the table has just been replaced"));
         }
         Ok(target.keep(self.open_sink(table).await?))
     }
