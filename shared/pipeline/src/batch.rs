@@ -7,7 +7,7 @@ use frazil_decode::SchemaId;
 use frazil_ledger::StreamId;
 
 /// The `_kafka_partition` of records that come from a file and not from Kafka.
-pub const INPUT_PARTITION: i32 = -1;
+pub(crate) const INPUT_PARTITION: i32 = -1;
 /// Begins the source of a file's stream.
 pub(crate) const INPUT_PREFIX: &str = "input:";
 
@@ -159,7 +159,7 @@ impl Batch {
         self.annotate_last(partition, from.extra(record).clone());
     }
 
-    pub fn annotate_last(&mut self, partition: i32, extra: Extra) {
+    pub(crate) fn annotate_last(&mut self, partition: i32, extra: Extra) {
         if self.extras.last() != Some(&extra) {
             self.extras.push(extra);
         }

@@ -9,7 +9,6 @@ use frazil_table::parquet::BLOOM_FILTER_PREFIX;
 use frazil_table::schema::path_to;
 use iceberg::TableUpdate;
 use iceberg::spec::{NullOrder, SortDirection, SortField, Transform};
-
 use itertools::Itertools;
 
 use crate::{Error, Result};
@@ -35,16 +34,7 @@ pub(crate) fn layout_updates(
         );
     }
     let mut updates = Vec::new();
-    // In the order of its key, a file's bounds rule out most lookups.
-    let key = table
-        .schema()
-        .identifier_field_ids()
-        .sorted()
-        .filter_map(|id| table.schema().name_by_field_id(id));
-    let is_unordered =
-        table.metadata.default_sort_order().is_unsorted() || table.property(SORT_BY).is_some();
-    let key = Some(key.map(String::from).collect_vec())
-        .filter(|key| by_key && is_unordered && !key.is_empty());
+    let key = key_order(table).filter(|_| by_key);
     let wanted = config
         .sort_by
         .as_ref()
@@ -65,6 +55,16 @@ pub(crate) fn layout_updates(
         (!properties.is_empty()).then_some(TableUpdate::SetProperties { updates: properties }),
     );
     Ok(updates)
+}
+
+/// In the order of its key, a file's bounds rule out most lookups. `None` if the table has no key,
+/// or an order that another engine gave it.
+fn key_order(table: &Table) -> Option<Vec<String>> {
+    let schema = table.schema();
+    let key = schema.identifier_field_ids().sorted().filter_map(|id| schema.name_by_field_id(id));
+    let is_ours_to_order =
+        table.metadata.default_sort_order().is_unsorted() || table.property(SORT_BY).is_some();
+    Some(key.map(String::from).collect_vec()).filter(|key| is_ours_to_order && !key.is_empty())
 }
 
 /// The properties for those of the columns that exist.

@@ -3,7 +3,7 @@
 use frazil_config::Upsert;
 use frazil_table::catalog::Outcome;
 use frazil_table::{Table, schema};
-use iceberg::spec::{NestedField, PrimitiveType, Type};
+use iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, Type};
 
 use super::Rows;
 use super::awaited::CONVINCING_ROWS;
@@ -33,7 +33,7 @@ pub(super) fn check_keyed(upsert: &Upsert, table: &Table) -> Result<()> {
 }
 
 /// A delete has no more than its key, so no other column can be required.
-pub(super) fn loosened(table: &Table) -> Vec<iceberg::spec::NestedFieldRef> {
+pub(super) fn loosened(table: &Table) -> Vec<NestedFieldRef> {
     let schema = table.schema();
     let is_key = |id| schema.identifier_field_ids().any(|key| key == id);
     let required = schema
@@ -42,6 +42,22 @@ pub(super) fn loosened(table: &Table) -> Vec<iceberg::spec::NestedFieldRef> {
         .iter()
         .filter(|field| field.required && !is_key(field.id) && !columns::is_own(&field.name));
     required.map(|field| NestedField { required: false, ..(**field).clone() }.into()).collect()
+}
+
+/// The column's id, and its field as a key needs it. Or why it cannot be part of one.
+fn key_column(table: &Table, name: &str) -> std::result::Result<(i32, NestedFieldRef), String> {
+    let mut fields = table.schema().as_struct().fields().iter();
+    let field = fields.find(|field| field.name.eq_ignore_ascii_case(name));
+    let field = field.ok_or(format!("no record has had a value for the key's column `{name}`"))?;
+    match *field.field_type {
+        Type::Primitive(ref of) if !matches!(of, PrimitiveType::Float | PrimitiveType::Double) => {
+            Ok((field.id, NestedField { required: true, ..(**field).clone() }.into()))
+        }
+        _ => Err(format!(
+            "`{name}` is a {}, which Iceberg does not allow in a key; declare another type in `columns`",
+            schema::type_name(&field.field_type)
+        )),
+    }
 }
 
 impl Pipeline {
@@ -58,29 +74,8 @@ impl Pipeline {
         else {
             return Ok(None);
         };
-        let column = |name: &String| {
-            let field = table
-                .schema()
-                .as_struct()
-                .fields()
-                .iter()
-                .find(|field| field.name.eq_ignore_ascii_case(name));
-            let field =
-                field.ok_or(format!("no record has had a value for the key's column `{name}`"))?;
-            match *field.field_type {
-                Type::Primitive(ref of)
-                    if !matches!(of, PrimitiveType::Float | PrimitiveType::Double) =>
-                {
-                    Ok((field.id, NestedField { required: true, ..(**field).clone() }.into()))
-                }
-                _ => Err(format!(
-                    "`{name}` is a {}, which Iceberg does not allow in a key; declare another type in `columns`",
-                    schema::type_name(&field.field_type)
-                )),
-            }
-        };
         let key = match upsert.key.as_ref().or(rows.changes.key.as_ref()).filter(|names| !names.is_empty()) {
-            Some(names) => names.iter().map(column).collect::<std::result::Result<Vec<_>, _>>(),
+            Some(names) => names.iter().map(|name| key_column(table, name)).collect::<std::result::Result<Vec<_>, _>>(),
             None => Err("the records have no key, as when a source table has no primary key. Name unique columns in `key`, or keep a change log with `mode = \"append\"`".into()),
         };
         match key {

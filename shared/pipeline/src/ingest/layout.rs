@@ -4,7 +4,7 @@ use frazil_config::{Misfits, Pipeline, RESERVED_NAMES};
 use frazil_decode::{Layout, Tolerance};
 use frazil_table::Table;
 use frazil_table::parquet::FileFormat;
-use iceberg::spec::{SchemaRef, Transform};
+use iceberg::spec::{SchemaRef, Transform, Type};
 
 use crate::retype::{Retypes, widenable_ids};
 use crate::{Result, columns, evolve};
@@ -60,16 +60,11 @@ pub(super) fn layout(
         table.filter(|_| has_rescued && !is_frozen).map(widenable_ids).unwrap_or_default();
     widenable.retain(|id| !declared_ids.contains(id));
     let mut excluded = config.excluded.clone();
-    let is_map = |id: &i32| {
-        schema
-            .field_by_id(*id)
-            .is_some_and(|field| matches!(*field.field_type, iceberg::spec::Type::Map(_)))
-    };
-    schema
-        .field_id_to_name_map()
-        .iter()
-        .filter(|(id, _)| is_map(id))
-        .for_each(|(_, name)| excluded.mark_map(name));
+    for (id, name) in schema.field_id_to_name_map() {
+        if schema.field_by_id(*id).is_some_and(|field| matches!(*field.field_type, Type::Map(_))) {
+            excluded.mark_map(name);
+        }
+    }
     Ok(Layout {
         schema: schema.clone(),
         fields,

@@ -19,7 +19,11 @@ const PROVEN_REGISTRY: &str = "frazil.registry";
 impl Pipeline {
     /// Until some id has resolved, ids that do not are put down to the settings. `table` is the
     /// main one, if there is one yet.
-    pub async fn schemas_for(&self, input: &Input<'_>, table: Option<&Table>) -> Result<Schemas> {
+    pub(super) async fn schemas_for(
+        &self,
+        input: &Input<'_>,
+        table: Option<&Table>,
+    ) -> Result<Schemas> {
         let encoding = &self.config.encoding;
         let codecs =
             || encoding.key.iter().chain([&encoding.value]).filter(|codec| codec.needs_registry());
