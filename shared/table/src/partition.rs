@@ -10,7 +10,7 @@ use chrono::Datelike;
 use foldhash::HashMap;
 use iceberg::spec::{PartitionField, PartitionSpec, Schema, Transform};
 
-use crate::scalar::ScalarRef;
+use crate::scalar::{ScalarRef, first_chars};
 use crate::{Error, Result, Scalar, Table, schema};
 
 /// One value for each field of a partition spec.
@@ -145,10 +145,6 @@ fn apply<'a>(transform: Transform, value: ScalarRef<'a>, of: &DataType) -> Scala
         }
         (_, value) => value,
     }
-}
-
-pub(crate) fn first_chars(text: &str, count: usize) -> &str {
-    text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end])
 }
 
 /// For people: `day=2026-01-05, region="eu"`.

@@ -7,7 +7,7 @@ use arrow_schema::{DataType, TimeUnit};
 use iceberg::spec::PrimitiveType;
 use serde::{Deserialize, Serialize};
 
-use crate::partition::first_chars;
+use crate::numbers::decimal_from_bytes;
 
 /// Ints are held as longs and floats as doubles, so a value outlives its column's promotion.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -154,10 +154,8 @@ impl Scalar {
     }
 }
 
-/// Reads a big-endian two's complement number of up to 16 bytes.
-pub(crate) fn decimal_from_bytes(bytes: &[u8]) -> i128 {
-    let sign = if bytes.first().is_some_and(|byte| *byte >= 0x80) { -1 } else { 0 };
-    bytes.iter().fold(sign, |sum, byte| sum << 8 | i128::from(*byte))
+pub(crate) fn first_chars(text: &str, count: usize) -> &str {
+    text.char_indices().nth(count).map_or(text, |(end, _)| &text[..end])
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Pointer, Pointers, split_name};
 use crate::aws::{Answer, Api, GLUE};
-use crate::partition::first_chars;
+use crate::scalar::first_chars;
 use crate::schema::spell_type;
 use crate::{Error, Result, Table};
 

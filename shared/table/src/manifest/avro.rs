@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use apache_avro::{Codec, DeflateSettings};
 use serde_json::Value as Json;
 
-use crate::scalar::decimal_from_bytes;
+use crate::numbers::{decimal_from_bytes, push_varint};
 use crate::{Error, Result};
 
 const MAGIC: &[u8] = b"Obj\x01";
@@ -240,12 +240,8 @@ pub(super) struct Encoder(pub Vec<u8>);
 
 impl Encoder {
     pub fn long(&mut self, value: i64) {
-        let mut zigzag = ((value << 1) ^ (value >> 63)) as u64;
-        while zigzag >= 0x80 {
-            self.0.push(zigzag as u8 | 0x80);
-            zigzag >>= 7;
-        }
-        self.0.push(zigzag as u8);
+        let zigzag = (value << 1) ^ (value >> 63);
+        push_varint(zigzag as u64, &mut self.0);
     }
 
     pub fn boolean(&mut self, value: bool) {

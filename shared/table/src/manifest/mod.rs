@@ -18,7 +18,6 @@ pub(crate) use self::entries::{EncodedManifest, encode_entries};
 pub use self::list::ManifestFile;
 pub(crate) use self::list::encode_list;
 pub use self::metrics::{ColumnMetrics, Metrics};
-pub(crate) use self::tuple::decimal_bytes;
 use crate::partition::Partition;
 use crate::storage::Storage;
 use crate::{Error, Result, Table, in_parallel};

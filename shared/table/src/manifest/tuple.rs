@@ -1,11 +1,12 @@
 //! Partition tuples in a manifest.
 
-use iceberg::spec::{PartitionSpec, PrimitiveType, SchemaRef, Type};
+use iceberg::spec::{PartitionSpec, PrimitiveType, SchemaRef};
 use itertools::Itertools;
 
 use super::avro::schema::{optional, record};
 use super::avro::{Encoder, Value};
 use super::list::FieldSummary;
+use crate::numbers::{FixedDecimal, decimal_width};
 use crate::partition::Partition;
 use crate::{Error, Result, Scalar, Table};
 
@@ -49,7 +50,7 @@ impl<'a> TupleType<'a> {
             encoder.optional(value.as_ref(), |encoder, value| match (value, of) {
                 (Scalar::Long(number), _) => encoder.long(*number),
                 (Scalar::Decimal(units), PrimitiveType::Decimal { precision, .. }) => {
-                    encoder.0.extend(&units.to_be_bytes()[16 - decimal_bytes(*precision)..]);
+                    encoder.0.extend(FixedDecimal::new(*units, decimal_width(*precision)).as_ref());
                 }
                 (_, PrimitiveType::String | PrimitiveType::Binary) => {
                     encoder.bytes(value.to_bytes(of))
@@ -95,10 +96,6 @@ pub(super) fn decode(tuple: &Value) -> Partition {
     tuple.fields().iter().map(scalar).collect()
 }
 
-pub(crate) fn decimal_bytes(precision: u32) -> usize {
-    Type::decimal_required_bytes(precision).map_or(16, |bytes| bytes as usize)
-}
-
 /// Escapes what Avro forbids in a name, in the way of the reference implementation.
 fn avro_name(name: &str) -> String {
     let escape = |(index, c): (usize, char)| match c {
@@ -127,7 +124,7 @@ fn avro_type(of: &PrimitiveType, field_id: i32) -> String {
         PrimitiveType::Uuid => fixed(16, r#","logicalType":"uuid""#),
         PrimitiveType::Fixed(size) => fixed(size as usize, ""),
         PrimitiveType::Decimal { precision, scale } => fixed(
-            decimal_bytes(precision),
+            decimal_width(precision),
             &format!(r#","logicalType":"decimal","precision":{precision},"scale":{scale}"#),
         ),
         PrimitiveType::Binary => r#""bytes""#.into(),

@@ -8,6 +8,7 @@ use parquet::file::metadata::ColumnChunkMetaData;
 use xxhash_rust::xxh64::xxh64;
 
 use crate::Scalar;
+use crate::numbers::FixedDecimal;
 
 const BLOCK_BYTES: u64 = 32;
 
@@ -35,9 +36,10 @@ impl Probe {
             (Physical::BYTE_ARRAY | Physical::FIXED_LEN_BYTE_ARRAY, Scalar::Bytes(bytes)) => {
                 bytes.clone()
             }
-            (Physical::FIXED_LEN_BYTE_ARRAY, Scalar::Decimal(units)) => units.to_be_bytes()
-                [16usize.checked_sub(chunk.column_descr().type_length() as usize)?..]
-                .into(),
+            (Physical::FIXED_LEN_BYTE_ARRAY, Scalar::Decimal(units)) => {
+                let width = chunk.column_descr().type_length() as usize;
+                (width <= 16).then(|| FixedDecimal::new(*units, width))?.as_ref().into()
+            }
             _ => return None,
         };
         // The header before the blocks is shorter than one.

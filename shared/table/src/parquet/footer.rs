@@ -7,8 +7,8 @@ use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaD
 use parquet::file::statistics::Statistics;
 
 use crate::manifest::{ColumnMetrics, DataFile, Metrics};
+use crate::numbers::decimal_from_bytes;
 use crate::partition::Partition;
-use crate::scalar::decimal_from_bytes;
 use crate::storage::Storage;
 use crate::{Result, Scalar, Table};
 

@@ -7,7 +7,7 @@ use parquet::basic::{LogicalType, Repetition, TimeUnit, Type as Physical};
 use parquet::errors::{ParquetError, Result};
 use parquet::schema::types::{SchemaDescriptor, Type as Node, TypePtr};
 
-use crate::manifest::decimal_bytes;
+use crate::numbers::decimal_width;
 use crate::schema::children;
 
 pub(super) fn descriptor(schema: &Schema) -> Result<SchemaDescriptor> {
@@ -85,7 +85,7 @@ fn leaf(field: &NestedField, primitive: &PrimitiveType, repetition: Repetition) 
             let (physical, length) = match precision {
                 ..=9 => (Physical::INT32, -1),
                 10..=18 => (Physical::INT64, -1),
-                _ => (Physical::FIXED_LEN_BYTE_ARRAY, decimal_bytes(precision) as i32),
+                _ => (Physical::FIXED_LEN_BYTE_ARRAY, decimal_width(precision) as i32),
             };
             let (precision, scale) = (precision as i32, scale as i32);
             logical(physical, LogicalType::Decimal { precision, scale })

@@ -16,6 +16,7 @@ use super::levels::{Indices, Levels, Slots};
 use super::pages::{Compressor, Pages};
 use super::statistics::Gatherer;
 use crate::Result;
+use crate::numbers::FixedDecimal;
 
 const MAX_PAGE_BYTES: usize = 1 << 20;
 const MAX_PAGE_SLOTS: usize = 1 << 16;
@@ -106,7 +107,7 @@ impl Chunk {
                     Physical::INT32 => self.add(at, |index| units[index] as u32),
                     Physical::INT64 => self.add(at, |index| units[index] as u64),
                     _ => self.add(at, |index| {
-                        ByteArray::<_, true>(LowBytes(units[index].to_be_bytes(), length))
+                        ByteArray::<_, true>(FixedDecimal::new(units[index], length))
                     }),
                 }
             }
@@ -246,15 +247,5 @@ impl Chunk {
             offset_index: None,
         };
         Ok(row_group.append_column(&bytes, result)?)
-    }
-}
-
-/// The last so many bytes of a big-endian number.
-#[derive(Clone, Copy)]
-struct LowBytes([u8; 16], usize);
-
-impl AsRef<[u8]> for LowBytes {
-    fn as_ref(&self) -> &[u8] {
-        &self.0[16 - self.1..]
     }
 }

@@ -1,5 +1,7 @@
 //! Parquet's mix of run-length encoding and bit packing, for levels and dictionary indices.
 
+use crate::numbers::push_varint;
+
 /// Shorter runs cost more in headers than they save.
 const SHORTEST_RUN: usize = 16;
 
@@ -42,7 +44,7 @@ fn encode_to_last_run<T: Copy + PartialEq + Into<u16>>(
             values[position..].as_chunks().0.iter().take_while(|chunk| **chunk == same).count()
                 * SHORTEST_RUN;
         length += values[position + length..].iter().take_while(|value| **value == same[0]).count();
-        varint(length << 1, out);
+        push_varint((length as u64) << 1, out);
         out.extend(&same[0].into().to_le_bytes()[..width.div_ceil(8)]);
         position += length;
         unwritten = position;
@@ -55,7 +57,7 @@ fn pack<T: Copy + Into<u16>>(values: &[T], width: usize, out: &mut Vec<u8>) {
         return;
     }
     let groups = values.len().div_ceil(8);
-    varint(groups << 1 | 1, out);
+    push_varint((groups as u64) << 1 | 1, out);
     let start = out.len();
     // Each group is stored as 16 bytes, of which the next overwrites all but `width`.
     out.resize(start + groups * width + 16, 0);
@@ -71,12 +73,4 @@ fn pack<T: Copy + Into<u16>>(values: &[T], width: usize, out: &mut Vec<u8>) {
     let (low, high) = rest.split_at(rest.len().min(4));
     store(whole.len(), low, high);
     out.truncate(start + groups * width);
-}
-
-fn varint(mut number: usize, out: &mut Vec<u8>) {
-    while number >= 0x80 {
-        out.push(number as u8 | 0x80);
-        number >>= 7;
-    }
-    out.push(number as u8);
 }

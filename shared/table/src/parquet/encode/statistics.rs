@@ -7,8 +7,8 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::schema::types::ColumnDescriptor;
 
 use crate::Scalar;
+use crate::numbers::{FixedDecimal, decimal_from_bytes};
 use crate::parquet::format::BLOOM_ROW_GROUP_ROWS;
-use crate::scalar::decimal_from_bytes;
 
 /// Longer bounds are cut, to keep footers small.
 const MAX_BOUND_LENGTH: usize = 64;
@@ -126,7 +126,7 @@ fn statistics(
     let double = |bound: &Scalar| bound.as_double().unwrap_or_default();
     let bytes = |bound: &Scalar| match bound {
         Scalar::Decimal(units) => {
-            units.to_be_bytes()[16 - column.type_length() as usize..].to_vec()
+            FixedDecimal::new(*units, column.type_length() as usize).as_ref().to_vec()
         }
         other => other.to_bytes(&iceberg::spec::PrimitiveType::Binary),
     };
