@@ -1,16 +1,13 @@
-//! As much of Avro's container format as manifests use, with record fields known by Iceberg id.
+//! Reads a container by the schema that it carries.
 
 use std::collections::HashMap;
 
-use apache_avro::{Codec, DeflateSettings};
+use apache_avro::Codec;
 use serde_json::Value as Json;
 
-use crate::numbers::{decimal_from_bytes, push_varint};
+use super::{MAGIC, SYNC};
+use crate::numbers::decimal_from_bytes;
 use crate::{Error, Result};
-
-const MAGIC: &[u8] = b"Obj\x01";
-/// Ends each block. Manifests are never split, so nothing searches for it.
-const SYNC: &[u8; 16] = b"frazil.manifest.";
 
 #[derive(Clone)]
 enum Shape {
@@ -70,7 +67,7 @@ impl Shape {
     }
 }
 
-pub(super) enum Value<'a> {
+pub(crate) enum Value<'a> {
     Null,
     Boolean(bool),
     Long(i64),
@@ -124,7 +121,7 @@ impl<'a> Value<'a> {
     }
 }
 
-pub(super) struct Decoder<'a>(pub &'a [u8]);
+pub(crate) struct Decoder<'a>(pub &'a [u8]);
 
 impl<'a> Decoder<'a> {
     fn take(&mut self, length: usize) -> Option<&'a [u8]> {
@@ -203,7 +200,7 @@ impl<'a> Decoder<'a> {
     }
 }
 
-pub(super) fn read_container<T>(
+pub(crate) fn read_container<T>(
     bytes: &[u8],
     mut convert: impl FnMut(&Value) -> Result<T>,
 ) -> Result<Vec<T>> {
@@ -233,104 +230,4 @@ pub(super) fn read_container<T>(
         }
     }
     Ok(records)
-}
-
-#[derive(Default)]
-pub(super) struct Encoder(pub Vec<u8>);
-
-impl Encoder {
-    pub fn long(&mut self, value: i64) {
-        let zigzag = (value << 1) ^ (value >> 63);
-        push_varint(zigzag as u64, &mut self.0);
-    }
-
-    pub fn boolean(&mut self, value: bool) {
-        self.0.push(value.into());
-    }
-
-    pub fn bytes(&mut self, value: impl AsRef<[u8]>) {
-        self.long(value.as_ref().len() as i64);
-        self.0.extend_from_slice(value.as_ref());
-    }
-
-    /// A union of null and one other type.
-    pub fn optional<T>(&mut self, value: Option<T>, write: impl FnOnce(&mut Self, T)) {
-        self.long(value.is_some().into());
-        if let Some(value) = value {
-            write(self, value);
-        }
-    }
-
-    pub fn array<T>(&mut self, items: &[T], mut write: impl FnMut(&mut Self, &T)) {
-        if !items.is_empty() {
-            self.long(items.len() as i64);
-            items.iter().for_each(|item| write(self, item));
-        }
-        self.long(0);
-    }
-}
-
-pub(super) fn write_container<T>(
-    schema: &str,
-    metadata: &[(&str, String)],
-    records: &[T],
-    mut write: impl FnMut(&mut Encoder, &T),
-) -> Result<Vec<u8>> {
-    const RECORDS_PER_BLOCK: usize = 1000;
-    /// Smaller files gain less than it costs to set up the compressor.
-    const FEWEST_TO_COMPRESS: usize = 16;
-    let compress = records.len() >= FEWEST_TO_COMPRESS;
-    let codec = if compress { Codec::Deflate(DeflateSettings::default()) } else { Codec::Null };
-    let header = [("avro.schema", schema), ("avro.codec", codec.into())];
-    let header: Vec<_> = header
-        .into_iter()
-        .chain(metadata.iter().map(|(key, value)| (*key, value.as_str())))
-        .collect();
-    let mut file = Encoder(MAGIC.into());
-    file.array(&header, |file, (key, value)| {
-        file.bytes(key);
-        file.bytes(value);
-    });
-    file.0.extend(SYNC);
-    for records in records.chunks(RECORDS_PER_BLOCK) {
-        let mut block = Encoder::default();
-        records.iter().for_each(|record| write(&mut block, record));
-        codec.compress(&mut block.0)?;
-        file.long(records.len() as i64);
-        file.bytes(block.0);
-        file.0.extend(SYNC);
-    }
-    Ok(file.0)
-}
-
-/// Pieces of a schema, as JSON text.
-pub(super) mod schema {
-    pub const INT: &str = r#""int""#;
-    pub const LONG: &str = r#""long""#;
-    pub const BOOLEAN: &str = r#""boolean""#;
-    pub const STRING: &str = r#""string""#;
-    pub const BYTES: &str = r#""bytes""#;
-
-    pub fn required(id: i32, name: &str, of: &str) -> String {
-        format!(r#"{{"name":"{name}","type":{of},"field-id":{id}}}"#)
-    }
-
-    pub fn optional(id: i32, name: &str, of: &str) -> String {
-        format!(r#"{{"name":"{name}","type":["null",{of}],"default":null,"field-id":{id}}}"#)
-    }
-
-    pub fn record(name: &str, fields: &[String]) -> String {
-        format!(r#"{{"type":"record","name":"{name}","fields":[{}]}}"#, fields.join(","))
-    }
-
-    pub fn list(element_id: i32, of: &str) -> String {
-        format!(r#"{{"type":"array","items":{of},"element-id":{element_id}}}"#)
-    }
-
-    /// A map from field ids. The value's id follows the key's.
-    pub fn map(key_id: i32, of: &str) -> String {
-        let fields = [required(key_id, "key", INT), required(key_id + 1, "value", of)];
-        let pair = record(&format!("k{key_id}_v{}", key_id + 1), &fields);
-        format!(r#"{{"type":"array","items":{pair},"logicalType":"map"}}"#)
-    }
 }
