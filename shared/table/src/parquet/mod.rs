@@ -8,6 +8,7 @@ mod format;
 mod read;
 mod row_group;
 mod schema;
+mod source;
 
 pub use conform::{AsStored, Conform, conform, has_field};
 pub(crate) use conform::{conform_loosely, field_id};

@@ -1,26 +1,25 @@
 //! Reads a Parquet file's rows as they were written, one row group at a time.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch};
 use bytes::Bytes;
+use iceberg::spec::NestedField;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 use parquet::arrow::{FieldLevels, ProjectionMask, parquet_to_arrow_field_levels};
-use parquet::errors::ParquetError;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData};
 
 use super::bloom::Probe;
 use super::row_group::RowGroup;
+use super::source::{CHEAP_BYTES, Source};
 use crate::filter::{Filter, Test, only_value};
 use crate::storage::Storage;
-use crate::{Error, Result, Scalar};
-use iceberg::spec::NestedField;
+use crate::{Result, Scalar};
 
 /// Batches hold about this many values, whatever the table's width.
 const BATCH_CELLS: usize = 1 << 19;
-/// Fetching this many unwanted bytes costs less than another request.
-const CHEAP_BYTES: u64 = 1 << 20;
 /// For one row group. Each is a request.
 const MAX_PROBES: usize = 64;
 
@@ -31,7 +30,7 @@ pub struct FileReader {
     leaves: Vec<usize>,
     batch_rows: usize,
     /// Those still to be read, each with its first row's position.
-    row_groups: std::vec::IntoIter<(usize, u64)>,
+    row_groups: VecDeque<(usize, u64)>,
     position: u64,
     batches: Option<ParquetRecordBatchReader>,
 }
@@ -44,7 +43,7 @@ impl FileReader {
         size: u64,
         columns: Option<&[i32]>,
     ) -> Result<Self> {
-        Self::open_with_tail(storage, path, size, columns, CHEAP_BYTES).await
+        Self::of(Source::open(storage, path, size, CHEAP_BYTES).await?, columns, BATCH_CELLS).await
     }
 
     /// Reads no more than the footer, for a file that is likely to hold nothing that is wanted.
@@ -54,38 +53,12 @@ impl FileReader {
         size: u64,
         columns: Option<&[i32]>,
     ) -> Result<Self> {
-        Self::open_with_tail(storage, path, size, columns, parquet::file::FOOTER_SIZE as u64).await
-    }
-
-    async fn open_with_tail(
-        storage: &Arc<dyn Storage>,
-        path: &str,
-        size: u64,
-        columns: Option<&[i32]>,
-        tail_bytes: u64,
-    ) -> Result<Self> {
-        let tail_start = size.saturating_sub(tail_bytes);
-        let tail = storage.get(path, (tail_start > 0).then_some(tail_start..size)).await?;
-        if tail_start + tail.len() as u64 != size {
-            return Err(Error::Invalid(format!(
-                "{path} is not of its recorded size, {size} bytes"
-            )));
-        }
-        Self::of(
-            Source { storage: Some(storage.clone()), path: path.into(), tail_start, tail },
-            columns,
-            BATCH_CELLS,
-        )
-        .await
+        let source = Source::open(storage, path, size, parquet::file::FOOTER_SIZE as u64).await?;
+        Self::of(source, columns, BATCH_CELLS).await
     }
 
     pub(crate) async fn in_memory(bytes: Bytes, batch_cells: usize) -> Result<Self> {
-        Self::of(
-            Source { storage: None, path: "a sorted run".into(), tail_start: 0, tail: bytes },
-            None,
-            batch_cells,
-        )
-        .await
+        Self::of(Source::in_memory(bytes), None, batch_cells).await
     }
 
     async fn of(source: Source, columns: Option<&[i32]>, batch_cells: usize) -> Result<Self> {
@@ -109,7 +82,7 @@ impl FileReader {
             .row_groups()
             .iter()
             .scan(0, |end, group| Some(std::mem::replace(end, *end + group.num_rows() as u64)));
-        let row_groups = Vec::from_iter(starts.enumerate()).into_iter();
+        let row_groups = starts.enumerate().collect();
         Ok(Self {
             source,
             footer,
@@ -125,11 +98,8 @@ impl FileReader {
     /// Leaves out the row groups in whose range of positions nothing is wanted.
     pub fn keep_positions(&mut self, is_wanted: impl Fn(Range<u64>) -> bool) {
         let groups = self.footer.row_groups();
-        let kept = self
-            .row_groups
-            .by_ref()
-            .filter(|(index, start)| is_wanted(*start..start + groups[*index].num_rows() as u64));
-        self.row_groups = Vec::from_iter(kept).into_iter();
+        self.row_groups
+            .retain(|(index, start)| is_wanted(*start..start + groups[*index].num_rows() as u64));
     }
 
     /// Leaves out the row groups in whose bounds for a top-level column nothing is wanted.
@@ -138,10 +108,9 @@ impl FileReader {
         field: &NestedField,
         is_wanted: impl Fn(&(Scalar, Scalar)) -> bool,
     ) {
-        let kept = self.row_groups.by_ref().filter(|(index, _)| {
+        self.row_groups.retain(|(index, _)| {
             bounds(&self.footer, *index, field).as_ref().is_none_or(&is_wanted)
         });
-        self.row_groups = Vec::from_iter(kept).into_iter();
     }
 
     /// Leaves out the row groups that a filter rules out, by bounds and bloom filters.
@@ -168,15 +137,14 @@ impl FileReader {
             }
             Ok(may_hold(&absent).then_some((index, start)))
         };
-        let kept = crate::in_parallel(self.row_groups.clone().map(check)).await?;
-        self.row_groups = Vec::from_iter(kept.into_iter().flatten()).into_iter();
+        let kept = crate::in_parallel(self.row_groups.iter().copied().map(check)).await?;
+        self.row_groups = kept.into_iter().flatten().collect();
         Ok(())
     }
 
     /// Keeps only one of so many shares of the row groups.
     pub(crate) fn keep_share(&mut self, share: usize, shares: usize) {
-        let kept = self.row_groups.by_ref().filter(|(index, _)| index % shares == share);
-        self.row_groups = Vec::from_iter(kept).into_iter();
+        self.row_groups.retain(|(index, _)| index % shares == share);
     }
 
     /// With the position in the file of the first of them.
@@ -192,7 +160,7 @@ impl FileReader {
                 return Ok(Some(rows));
             }
             self.batches = None;
-            let Some((index, start)) = self.row_groups.next() else { return Ok(None) };
+            let Some((index, start)) = self.row_groups.pop_front() else { return Ok(None) };
             let description = self.footer.row_group(index);
             self.position = start;
             let ranges = self.leaves.iter().map(|leaf| description.column(*leaf).byte_range());
@@ -237,57 +205,4 @@ fn bounds(
         chunk(footer, row_group, field)?.statistics()?,
         field.field_type.as_primitive_type()?,
     )
-}
-
-struct Source {
-    storage: Option<Arc<dyn Storage>>,
-    path: String,
-    tail_start: u64,
-    /// Nearly always holds the footer, and holds the whole of a small file.
-    tail: Bytes,
-}
-
-impl Source {
-    fn size(&self) -> u64 {
-        self.tail_start + self.tail.len() as u64
-    }
-
-    fn damaged(&self, error: impl std::fmt::Display) -> Error {
-        Error::Invalid(format!("{}: {error}", self.path))
-    }
-
-    async fn footer(&self) -> Result<ParquetMetaData> {
-        let mut reader = ParquetMetaDataReader::new();
-        let parsed = match reader.try_parse_sized(&self.tail, self.size()) {
-            Err(ParquetError::NeedMoreData(size)) => reader.try_parse_sized(
-                &self.fetch(self.size() - size as u64..self.size()).await?,
-                self.size(),
-            ),
-            parsed => parsed,
-        };
-        parsed.and_then(|()| reader.finish()).map_err(|error| self.damaged(error))
-    }
-
-    async fn fetch(&self, range: Range<u64>) -> Result<Bytes> {
-        let in_tail = |position: u64| (position - self.tail_start) as usize;
-        match self.storage.as_ref().filter(|_| range.start < self.tail_start) {
-            _ if range.end > self.size() => {
-                Err(self.damaged("the footer points past the end of the file"))
-            }
-            Some(storage) => storage.get(&self.path, Some(range)).await,
-            None => Ok(self.tail.slice(in_tail(range.start)..in_tail(range.end))),
-        }
-    }
-
-    async fn fetch_all(&self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
-        let mut parts = Vec::new();
-        for near in ranges.chunk_by(|a, b| (a.end..=a.end + CHEAP_BYTES).contains(&b.start)) {
-            let start = near[0].start;
-            let bytes = self.fetch(start..near[near.len() - 1].end).await?;
-            parts.extend(near.iter().map(|range| {
-                bytes.slice((range.start - start) as usize..(range.end - start) as usize)
-            }));
-        }
-        Ok(parts)
-    }
 }
