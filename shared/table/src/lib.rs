@@ -12,6 +12,7 @@ mod host;
 pub mod http;
 pub mod lookup;
 pub mod manifest;
+mod nested;
 mod numbers;
 pub mod parquet;
 pub mod partition;

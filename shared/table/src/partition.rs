@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, TimeUnit};
@@ -11,7 +10,7 @@ use foldhash::HashMap;
 use iceberg::spec::{PartitionField, PartitionSpec, Schema, Transform};
 
 use crate::scalar::{ScalarRef, first_chars};
-use crate::{Error, Result, Scalar, Table, schema};
+use crate::{Error, Result, Scalar, Table, nested, schema};
 
 /// One value for each field of a partition spec.
 pub type Partition = Vec<Option<Scalar>>;
@@ -43,7 +42,7 @@ impl Partitioner {
         for field in &self.fields {
             match field {
                 Some((transform, path)) => {
-                    let (source, nulls) = source(batch, path);
+                    let (source, nulls) = nested::column(batch, path);
                     partitions = refine(&partitions, &mut group_of_row, *transform, source, nulls)?;
                 }
                 None => partitions.iter_mut().for_each(|partition| partition.push(None)),
@@ -56,17 +55,6 @@ impl Partitioner {
         }
         Ok(partitions.into_iter().zip(rows).filter(|(_, rows)| !rows.is_empty()).collect())
     }
-}
-
-/// A nested column, which is null also where a struct above it is.
-pub(crate) fn source(batch: &RecordBatch, path: &[usize]) -> (ArrayRef, Option<NullBuffer>) {
-    let mut array = batch.column(path[0]);
-    let mut nulls = array.logical_nulls();
-    for index in &path[1..] {
-        array = array.as_struct().column(*index);
-        nulls = NullBuffer::union(nulls.as_ref(), array.nulls());
-    }
-    (array.clone(), nulls)
 }
 
 /// What a transform makes of an array's only value.

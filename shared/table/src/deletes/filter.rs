@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
-use arrow_array::{ArrayRef, RecordBatch, make_array};
 use arrow_buffer::BooleanBuffer;
 use arrow_row::{RowConverter, Rows, SortField};
 use foldhash::HashSet;
@@ -19,7 +19,7 @@ use super::vector;
 use crate::manifest::{Content, DataFile};
 use crate::parquet::{FileFormat, FileReader, conform, field_id};
 use crate::storage::Storage;
-use crate::{Error, Result, Table, partition, schema};
+use crate::{Error, Result, Table, nested, schema};
 
 /// Reads each delete file once, for all the data files that it applies to.
 pub struct DeleteLoader<'a> {
@@ -181,17 +181,14 @@ impl KeyColumns {
 
     fn keys(&self, rows: &RecordBatch) -> Result<Rows> {
         let rows = conform(rows, &self.format)?;
-        let columns =
-            self.paths.iter().map(|path| leaf(&rows, path)).collect::<Result<Vec<_>>>()?;
+        let columns = self
+            .paths
+            .iter()
+            .map(|path| nested::flattened(&rows, path))
+            .collect::<Result<Vec<_>>>()?;
         let converter = RowConverter::new(
             columns.iter().map(|column| SortField::new(column.data_type().clone())).collect(),
         )?;
         Ok(converter.convert_columns(&columns)?)
     }
-}
-
-/// A nested column with the nulls of the structs above it.
-pub(crate) fn leaf(rows: &RecordBatch, path: &[usize]) -> Result<ArrayRef> {
-    let (array, nulls) = partition::source(rows, path);
-    Ok(make_array(array.to_data().into_builder().nulls(nulls).build()?))
 }

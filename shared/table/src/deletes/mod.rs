@@ -9,7 +9,6 @@ use std::sync::Arc;
 
 use iceberg::metadata_columns::RESERVED_FIELD_ID_DELETE_FILE_PATH;
 
-pub(crate) use self::filter::leaf;
 pub use self::filter::{DeleteFilter, DeleteLoader};
 pub use self::write::write_deletes;
 use crate::manifest::{Content, DataFile, Entry};

@@ -18,7 +18,7 @@ use crate::deletes::DeleteLoader;
 use crate::manifest::{DataFile, Entry};
 use crate::parquet::{Conform, Describer, FileFormat, FileReader};
 use crate::scalar::ScalarRef;
-use crate::{Error, Lake, Result, Scalar, Table, partition, schema};
+use crate::{Error, Lake, Result, Scalar, Table, nested, schema};
 
 /// Small files are fetched this far ahead of the one being decoded.
 const FILES_AHEAD: usize = 8;
@@ -124,7 +124,7 @@ impl Cutoff {
     fn survivors(self, rows: &RecordBatch, format: &FileFormat) -> BooleanBuffer {
         let path = schema::path_to(format.schema.as_struct().fields(), self.field_id)
             .expect("a column of the current schema");
-        let (times, nulls) = partition::source(rows, &path);
+        let (times, nulls) = nested::column(rows, &path);
         let read = ScalarRef::reader(&times);
         let survives = |row| {
             nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))

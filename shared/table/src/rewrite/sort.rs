@@ -15,9 +15,8 @@ use iceberg::spec::{NullOrder, SortDirection, Transform};
 use iceberg::transform::create_transform_function;
 
 use super::output::Output;
-use crate::deletes::leaf;
 use crate::parquet::{FileEncoder, FileFormat, FileReader, conform};
-use crate::{Result, Table, schema};
+use crate::{Result, Table, nested, schema};
 
 const RUN_MEMORY: usize = 48 << 20;
 /// The cells decoded at a time, over all runs, while they are merged.
@@ -56,7 +55,8 @@ impl<'a> Sorter<'a> {
     fn keys(&self, rows: &RecordBatch) -> Result<Rows> {
         let (mut columns, mut fields) = (Vec::new(), Vec::new());
         for (path, transform, options) in &self.order {
-            let column = create_transform_function(transform)?.transform(leaf(rows, path)?)?;
+            let column =
+                create_transform_function(transform)?.transform(nested::flattened(rows, path)?)?;
             fields.push(SortField::new_with_options(column.data_type().clone(), *options));
             columns.push(column);
         }
