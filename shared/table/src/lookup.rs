@@ -15,7 +15,7 @@ use itertools::Itertools;
 use crate::manifest::DataFile;
 use crate::parquet::{FileFormat, FileReader, conform_loosely};
 use crate::scalar::ScalarRef;
-use crate::{Lake, Result, Scalar, Table, schema};
+use crate::{Lake, Result, Scalar, Table};
 
 /// For each key, in the filter that spares most rows the exact comparison.
 const FILTER_BITS: usize = 32;
@@ -39,8 +39,7 @@ impl Keys {
         wanted: impl Fn(usize) -> bool,
     ) -> Result<(Self, Vec<Option<u32>>)> {
         let ids = Vec::from_iter(table.schema().identifier_field_ids());
-        let format =
-            FileFormat::of_fields(schema::keep_only(table.schema().as_struct().fields(), &ids))?;
+        let format = FileFormat::of_columns(table, &ids)?;
         let fields =
             format.arrow.fields().iter().map(|field| SortField::new(field.data_type().clone()));
         let mut keys = Self {
@@ -125,7 +124,7 @@ impl Keys {
         }
         let mut found = Vec::new();
         while let Some((first, stored)) = reader.next_placed().await? {
-            let rows = conform_loosely(&stored, &self.format)?;
+            let rows = self.columns(&stored)?;
             let passes = |(row, hash)| {
                 let (word, bits) = self.place(hash);
                 (self.filter[word] & bits == bits).then_some(row)

@@ -13,7 +13,7 @@ use crate::deletes::{DeleteFilter, DeleteIndex, DeleteLoader};
 use crate::filter::Filter;
 use crate::manifest::{Content, DataFile, Entry};
 use crate::parquet::{BLOOM_FILTER_PREFIX, FileFormat, FileReader, conform_loosely};
-use crate::{Lake, PARALLEL_REQUESTS, Result, Table, schema};
+use crate::{Lake, PARALLEL_REQUESTS, Result, Table};
 
 /// Gives the columns with some ids, in the order of the schema and with the structs around them.
 pub struct Scan {
@@ -45,8 +45,7 @@ pub struct Rows {
 
 impl Scan {
     pub fn new(lake: &Lake, table: &Table, ids: &[i32], filter: Filter) -> Result<Self> {
-        let format =
-            FileFormat::of_fields(schema::keep_only(table.schema().as_struct().fields(), ids))?;
+        let format = FileFormat::of_columns(table, ids)?;
         let has_bloom_filter = |id| {
             let name = table.schema().name_by_field_id(id).unwrap_or_default();
             table.parsed_property(&format!("{BLOOM_FILTER_PREFIX}{name}")) == Some(true)

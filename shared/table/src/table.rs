@@ -12,6 +12,9 @@ use uuid::Uuid;
 use crate::storage::Storage;
 use crate::{Error, Result};
 
+pub(crate) const DATA_PATH: &str = TableProperties::PROPERTY_WRITE_DATA_LOCATION;
+pub(crate) const METADATA_PATH: &str = TableProperties::PROPERTY_WRITE_METADATA_PATH;
+
 #[derive(Debug, Clone)]
 pub struct Table {
     /// `namespace.table`
@@ -96,6 +99,10 @@ impl Table {
         Some(self.schema()).filter(has_all).or_else(older)
     }
 
+    pub fn has_key(&self) -> bool {
+        self.schema().identifier_field_ids().next().is_some()
+    }
+
     /// Some servers leave nested fields out of their own count.
     pub fn last_field_id(&self) -> i32 {
         self.metadata
@@ -154,7 +161,7 @@ impl Table {
     }
 
     pub fn data_folder(&self) -> String {
-        folder(&self.metadata, "write.data.path", "data")
+        folder(&self.metadata, DATA_PATH, "data")
     }
 
     pub fn metadata_folder(&self) -> String {
@@ -163,7 +170,7 @@ impl Table {
 }
 
 pub(crate) fn metadata_folder(metadata: &TableMetadata) -> String {
-    folder(metadata, "write.metadata.path", "metadata")
+    folder(metadata, METADATA_PATH, "metadata")
 }
 
 fn folder(metadata: &TableMetadata, property: &str, default: &str) -> String {

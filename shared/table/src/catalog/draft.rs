@@ -8,6 +8,7 @@ use iceberg::TableUpdate;
 
 use super::{Catalog, Change, NewTable, Outcome, Pointer, PointerCatalog, Pointers};
 use crate::storage::Spool;
+use crate::table::{DATA_PATH, METADATA_PATH};
 use crate::{Lake, Result, Table};
 
 /// Each table starts as it is in another catalog when it is first loaded.
@@ -57,8 +58,7 @@ impl DraftCatalog {
     pub async fn start_from(&self, name: &str, table: Option<&Table>) -> Result<()> {
         if let Some(table) = table {
             let mut change = Change::to(table);
-            let paths = ["write.data.path", "write.metadata.path"]
-                .map(|key| (key.into(), self.folder.clone()));
+            let paths = [DATA_PATH, METADATA_PATH].map(|key| (key.into(), self.folder.clone()));
             change.updates.push(TableUpdate::SetProperties { updates: paths.into() });
             _ = self.drafts.commit(table, change).await?;
         }

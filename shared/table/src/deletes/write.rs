@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use arrow_array::{Int64Array, RecordBatch, StringArray};
 use iceberg::metadata_columns::{
-    RESERVED_FIELD_ID_DELETE_FILE_PATH, RESERVED_FIELD_ID_DELETE_FILE_POS, RESERVED_FIELD_ID_POS,
+    RESERVED_FIELD_ID_DELETE_FILE_PATH, RESERVED_FIELD_ID_POS, delete_file_path_field,
+    delete_file_pos_field,
 };
-use iceberg::spec::{FormatVersion, NestedField, PrimitiveType};
+use iceberg::spec::FormatVersion;
 use roaring::RoaringTreemap;
 use serde_json::json;
 
@@ -24,11 +25,8 @@ pub async fn write_deletes(
     table: &Table,
     deletes: &[(Arc<DataFile>, RoaringTreemap)],
 ) -> Result<Vec<Arc<DataFile>>> {
-    let write = async |(data, positions): &(Arc<DataFile>, RoaringTreemap)| match table
-        .metadata
-        .format_version()
-        >= FormatVersion::V3
-    {
+    let has_vectors = table.metadata.format_version() >= FormatVersion::V3;
+    let write = async |(data, positions): &(Arc<DataFile>, RoaringTreemap)| match has_vectors {
         true => write_vector(lake, table, data, positions).await,
         false => write_positions(lake, table, data, positions).await,
     };
@@ -52,16 +50,8 @@ async fn write_positions(
     data: &DataFile,
     positions: &RoaringTreemap,
 ) -> Result<Arc<DataFile>> {
-    let format = FileFormat::of_fields(vec![
-        NestedField::required(
-            RESERVED_FIELD_ID_DELETE_FILE_PATH,
-            "file_path",
-            PrimitiveType::String.into(),
-        )
-        .into(),
-        NestedField::required(RESERVED_FIELD_ID_DELETE_FILE_POS, "pos", PrimitiveType::Long.into())
-            .into(),
-    ])?;
+    let fields = vec![delete_file_path_field().clone(), delete_file_pos_field().clone()];
+    let format = FileFormat::of_fields(fields)?;
     let mut encoder = FileEncoder::new(&format)?;
     let all = Int64Array::from_iter_values(positions.iter().map(|position| position as i64));
     let paths = StringArray::new_repeated(&data.path, all.len().min(BATCH_ROWS));

@@ -169,7 +169,7 @@ pub(crate) fn encode_entries(
             deleted: sum(Status::Deleted),
         }
     };
-    let live = entries.iter().filter(|entry| entry.status != Status::Deleted);
+    let live = entries.iter().filter(|entry| entry.is_live());
     let listing = ManifestFile {
         path,
         size: bytes.len() as u64,

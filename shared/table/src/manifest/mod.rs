@@ -12,7 +12,7 @@ mod tuple;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use iceberg::spec::Snapshot;
+use iceberg::spec::{NestedField, Snapshot};
 
 pub(crate) use self::entries::{EncodedManifest, encode_entries};
 pub use self::list::ManifestFile;
@@ -20,7 +20,7 @@ pub(crate) use self::list::encode_list;
 pub use self::metrics::{ColumnMetrics, Metrics};
 use crate::partition::Partition;
 use crate::storage::Storage;
-use crate::{Error, Result, Table, in_parallel};
+use crate::{Error, Result, Scalar, Table, in_parallel};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Content {
@@ -53,13 +53,9 @@ pub struct DataFile {
 
 impl DataFile {
     /// The least and the greatest that a column may hold, if that is recorded.
-    pub fn bounds(
-        &self,
-        field: &iceberg::spec::NestedField,
-    ) -> Option<(crate::Scalar, crate::Scalar)> {
+    pub fn bounds(&self, field: &NestedField) -> Option<(Scalar, Scalar)> {
         let (of, column) = (field.field_type.as_primitive_type()?, self.metrics.column(field.id));
-        crate::Scalar::from_bytes(&column.lower?, of)
-            .zip(crate::Scalar::from_bytes(&column.upper?, of))
+        Scalar::from_bytes(&column.lower?, of).zip(Scalar::from_bytes(&column.upper?, of))
     }
 
     /// The path is not enough: one Puffin file holds many deletion vectors.
@@ -83,6 +79,12 @@ pub struct Entry {
     pub sequence_number: Option<i64>,
     pub file_sequence_number: Option<i64>,
     pub file: Arc<DataFile>,
+}
+
+impl Entry {
+    pub fn is_live(&self) -> bool {
+        self.status != Status::Deleted
+    }
 }
 
 /// The path and the first row id: an upgrade to format 3 gives old manifests one, which their
@@ -142,7 +144,7 @@ impl Manifests {
     pub async fn live_in(&self, snapshot: &Snapshot) -> Result<Vec<Entry>> {
         let manifests = self.entries_of(&self.list(snapshot).await?).await?;
         let entries = manifests.iter().flat_map(|entries| entries.iter());
-        Ok(entries.filter(|entry| entry.status != Status::Deleted).cloned().collect())
+        Ok(entries.filter(|entry| entry.is_live()).cloned().collect())
     }
 }
 

@@ -42,14 +42,7 @@ pub fn has_field(fields: &[Arc<Field>], id: i32) -> bool {
 }
 
 pub fn conform(batch: &RecordBatch, format: &FileFormat) -> Result<RecordBatch> {
-    let columns = members(
-        batch.schema_ref().fields(),
-        batch.columns(),
-        batch.num_rows(),
-        format.arrow.fields(),
-        &format.schema,
-    )?;
-    Ok(RecordBatch::try_new(format.arrow.clone(), columns)?)
+    conform_as(batch.schema_ref().fields(), batch, format)
 }
 
 /// For reading only: a file that was imported without field ids is matched by its columns' names.
@@ -63,8 +56,13 @@ pub(crate) fn conform_loosely(batch: &RecordBatch, format: &FileFormat) -> Resul
             .with_metadata([(PARQUET_FIELD_ID_META_KEY.into(), id.to_string())].into())
     };
     let fields: Fields = batch.schema_ref().fields().iter().map(with_id).collect();
+    conform_as(&fields, batch, format)
+}
+
+/// `fields` give the ids of the batch's columns.
+fn conform_as(fields: &Fields, batch: &RecordBatch, format: &FileFormat) -> Result<RecordBatch> {
     let columns =
-        members(&fields, batch.columns(), batch.num_rows(), format.arrow.fields(), &format.schema)?;
+        members(fields, batch.columns(), batch.num_rows(), format.arrow.fields(), &format.schema)?;
     Ok(RecordBatch::try_new(format.arrow.clone(), columns)?)
 }
 

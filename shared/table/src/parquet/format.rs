@@ -9,7 +9,8 @@ use parquet::basic::{Compression, ZstdLevel};
 use parquet::schema::types::SchemaDescriptor;
 
 use super::{EncodedFile, FileEncoder};
-use crate::Result;
+use crate::schema::keep_only;
+use crate::{Result, Table};
 
 pub const BLOOM_FILTER_PREFIX: &str = "write.parquet.bloom-filter-enabled.column.";
 const DEFAULT_ZSTD_LEVEL: i32 = 3;
@@ -76,9 +77,14 @@ impl FileFormat {
         self.schema.as_struct().fields().iter().map(|field| field.id).collect()
     }
 
-    /// For reading some columns only.
+    /// With the default settings.
     pub fn of_fields(fields: Vec<NestedFieldRef>) -> Result<Self> {
         Self::new(&Schema::builder().with_fields(fields).build()?.into(), &HashMap::new())
+    }
+
+    /// For reading only the fields with these ids.
+    pub fn of_columns(table: &Table, ids: &[i32]) -> Result<Self> {
+        Self::of_fields(keep_only(table.schema().as_struct().fields(), ids))
     }
 
     /// With one more column at the end.

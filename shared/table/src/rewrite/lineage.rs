@@ -5,13 +5,19 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{ArrayRef, Int64Array, RecordBatch};
+use iceberg::metadata_columns::*;
 use iceberg::spec::{FormatVersion, NestedField, PrimitiveType, SchemaRef};
 
 use crate::manifest::Entry;
 use crate::{Result, Table};
 
-const COLUMNS: [(i32, &str); 2] =
-    [(2_147_483_540, "_row_id"), (2_147_483_539, "_last_updated_sequence_number")];
+const COLUMNS: [(i32, &str); 2] = [
+    (RESERVED_FIELD_ID_ROW_ID, RESERVED_COL_NAME_ROW_ID),
+    (
+        RESERVED_FIELD_ID_LAST_UPDATED_SEQUENCE_NUMBER,
+        RESERVED_COL_NAME_LAST_UPDATED_SEQUENCE_NUMBER,
+    ),
+];
 
 fn has_lineage(table: &Table) -> bool {
     table.metadata.format_version() >= FormatVersion::V3

@@ -55,9 +55,8 @@ pub async fn rewrite(
 ) -> Result<Option<Rewritten>> {
     let format = FileFormat::new(&lineage::file_schema(table)?, table.metadata.properties())?;
     let input_rows: u64 = inputs.iter().map(|input| input.entry.file.rows).sum();
-    let has_key = table.schema().identifier_field_ids().next().is_some();
     let origin = NestedField::optional(ORIGIN_ID, "_kafka_origin", PrimitiveType::Int.into());
-    let traced = (has_key && i32::try_from(input_rows).is_ok())
+    let traced = (table.has_key() && i32::try_from(input_rows).is_ok())
         .then(|| format.with_field(origin))
         .transpose()?;
     let mut output = Output::new(lake, table, &format, traced.is_some())?;

@@ -29,9 +29,9 @@ pub(super) async fn arrange(
     let mut rewrite = due_for_merging(base, &list);
     if !removed.is_empty() {
         for (flag, entries) in rewrite.iter_mut().zip(manifests.entries_of(&list).await?) {
-            *flag |= entries.iter().any(|entry| {
-                entry.status != Status::Deleted && removed.contains(&entry.file.identity())
-            });
+            *flag |= entries
+                .iter()
+                .any(|entry| entry.is_live() && removed.contains(&entry.file.identity()));
         }
     }
     let mut flags = rewrite.into_iter();
@@ -39,10 +39,8 @@ pub(super) async fn arrange(
         list.into_iter().partition(|_| flags.next() == Some(true));
 
     let old_entries = manifests.entries_of(&rewritten).await?;
-    let live = old_entries
-        .iter()
-        .flat_map(|entries| entries.iter())
-        .filter(|entry| entry.status != Status::Deleted);
+    let live =
+        old_entries.iter().flat_map(|entries| entries.iter()).filter(|entry| entry.is_live());
     let mut carried = Vec::new();
     for entry in live {
         carried.push(match removed.remove(&entry.file.identity()) {
