@@ -14,10 +14,11 @@ use datafusion::catalog::{
 };
 use datafusion::error::DataFusionError;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SessionStateBuilder, SessionStateDefaults};
+use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder, SessionStateDefaults};
 use datafusion::prelude::{SQLOptions, SessionConfig, SessionContext};
 use datafusion::sql::parser::Statement as Planned;
 use frazil_sql::{Members, Names, Text, Types, explain};
+use frazil_table::schema::type_name;
 use frazil_table::{Lake, Table};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use sqlparser::ast::Statement;
@@ -47,6 +48,21 @@ impl Answer {
             .map(|(name, texts)| (name, Arc::new(StringArray::from(texts)) as _));
         let rows = RecordBatch::try_from_iter(columns).expect("they are of one length");
         Self { schema: rows.schema(), rows: stream::iter([Ok(rows)]).boxed() }
+    }
+
+    /// For DESCRIBE.
+    fn of_columns(table: &Table) -> Self {
+        let fields = table.schema().as_struct().fields().iter();
+        let (names, types) =
+            fields.map(|field| (field.name.clone(), type_name(&field.field_type))).unzip();
+        Self::of_texts(vec![("column", names), ("type", types)])
+    }
+
+    /// For EXPLAIN: a row for each line.
+    async fn of_plans(plans: SendableRecordBatchStream) -> Result<Self, String> {
+        let plans: Vec<RecordBatch> = plans.try_collect().await.map_err(explain)?;
+        let plans = plans.iter().flat_map(|plans| plans.column(1).as_string::<i32>()).flatten();
+        Ok(Self::of_texts(vec![("plan", plans.flat_map(str::lines).map(String::from).collect())]))
     }
 }
 
@@ -78,13 +94,7 @@ impl Query {
         if let (Statement::ExplainTable { .. }, Some((_, table))) =
             (&self.statement, sources.values().next())
         {
-            let fields = table.schema().as_struct().fields().iter();
-            let (names, types) = fields
-                .map(|field| {
-                    (field.name.clone(), frazil_table::schema::type_name(&field.field_type))
-                })
-                .unzip();
-            return Ok(Answer::of_texts(vec![("column", names), ("type", types)]));
+            return Ok(Answer::of_columns(table));
         }
         let mut names = Names::default();
         let session = session(sources, memory, &mut names).map_err(explain)?;
@@ -92,18 +102,17 @@ impl Query {
         relations::qualify(&mut statement);
         let rows = execute(&session, statement).await.map_err(explain)?;
 
-        if let Statement::Explain { .. } = self.statement {
-            let plans: Vec<RecordBatch> = rows.try_collect().await.map_err(explain)?;
-            let plans = plans.iter().flat_map(|plans| plans.column(1).as_string::<i32>()).flatten();
-            return Ok(Answer::of_texts(vec![(
-                "plan",
-                plans.flat_map(str::lines).map(String::from).collect(),
-            )]));
+        match self.statement {
+            Statement::Explain { .. } => Answer::of_plans(rows).await,
+            _ => Ok(self.renamed(rows, &names)),
         }
+    }
 
+    /// With the columns spelled as the query or its tables have them.
+    fn renamed(&self, rows: SendableRecordBatchStream, names: &Names) -> Answer {
         let mut times = BTreeMap::<String, usize>::new();
         let spelled = |field: &Arc<Field>| {
-            let name = self.text.output_name(&names, field.name()).unwrap_or(field.name());
+            let name = self.text.output_name(names, field.name()).unwrap_or(field.name());
             // Two tables' columns may have one name, which an object cannot hold twice.
             let name = match *times.entry(name.into()).and_modify(|times| *times += 1).or_insert(1)
             {
@@ -119,7 +128,7 @@ impl Query {
             rows.and_then(|rows| Ok(RecordBatch::try_new(answer.clone(), rows.columns().into())?))
                 .map_err(explain)
         };
-        Ok(Answer { schema, rows: rows.map(renamed).boxed() })
+        Answer { schema, rows: rows.map(renamed).boxed() }
     }
 }
 
@@ -158,7 +167,7 @@ fn session(
 async fn execute(
     session: &SessionContext,
     statement: Statement,
-) -> Result<datafusion::execution::SendableRecordBatchStream, DataFusionError> {
+) -> Result<SendableRecordBatchStream, DataFusionError> {
     let plan = session.state().statement_to_plan(Planned::Statement(statement.into())).await?;
     // SELECT INTO is a query too.
     let reads_only =

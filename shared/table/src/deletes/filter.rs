@@ -64,21 +64,13 @@ impl<'a> DeleteLoader<'a> {
                     .await?;
                 filter.positions |= vector::decode(&blob).ok_or_else(|| damaged(delete))?;
             } else if delete.referenced_data_file.as_ref() == Some(&data.path) {
-                let ids = [RESERVED_FIELD_ID_DELETE_FILE_POS];
-                let mut reader =
-                    FileReader::open(self.storage, &delete.path, delete.size, Some(&ids)).await?;
-                while let Some(rows) = reader.next().await? {
-                    let positions = rows
-                        .columns()
-                        .first()
-                        .and_then(|column| column.as_primitive_opt::<Int64Type>());
-                    let positions = positions.ok_or_else(|| damaged(delete))?.values();
-                    filter.positions.extend(positions.iter().map(|position| *position as u64));
-                }
+                add_all_positions(self.storage, delete, &mut filter.positions).await?;
             } else {
                 if !self.positions.contains_key(&delete.path) {
-                    self.positions
-                        .insert(delete.path.clone(), read_positions(self.storage, delete).await?);
+                    self.positions.insert(
+                        delete.path.clone(),
+                        positions_by_path(self.storage, delete).await?,
+                    );
                 }
                 self.positions[&delete.path]
                     .get(&data.path)
@@ -114,7 +106,24 @@ fn damaged(file: &DataFile) -> Error {
     Error::Invalid(format!("the delete file {} is damaged", file.path))
 }
 
-async fn read_positions(
+/// Of a delete file that names one data file, so its paths need not be read.
+async fn add_all_positions(
+    storage: &Arc<dyn Storage>,
+    file: &DataFile,
+    deleted: &mut RoaringTreemap,
+) -> Result<()> {
+    let ids = [RESERVED_FIELD_ID_DELETE_FILE_POS];
+    let mut reader = FileReader::open(storage, &file.path, file.size, Some(&ids)).await?;
+    while let Some(rows) = reader.next().await? {
+        let positions =
+            rows.columns().first().and_then(|column| column.as_primitive_opt::<Int64Type>());
+        let positions = positions.ok_or_else(|| damaged(file))?.values();
+        deleted.extend(positions.iter().map(|position| *position as u64));
+    }
+    Ok(())
+}
+
+async fn positions_by_path(
     storage: &Arc<dyn Storage>,
     file: &DataFile,
 ) -> Result<HashMap<String, RoaringTreemap>> {
