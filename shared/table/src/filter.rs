@@ -118,7 +118,7 @@ impl Filter {
     }
 
     /// By its partition and its statistics.
-    pub fn may_hold_in(&self, table: &Table, file: &DataFile) -> bool {
+    pub(crate) fn may_hold_in(&self, table: &Table, file: &DataFile) -> bool {
         let spec = table.metadata.partition_spec_by_id(file.spec_id);
         self.may_hold(&mut |field, test| {
             let mut terms = spec.iter().flat_map(|spec| spec.fields()).zip(&file.partition);

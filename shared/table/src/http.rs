@@ -38,7 +38,7 @@ impl Http {
     }
 
     /// Whatever `HTTPS_PROXY` says.
-    pub fn without_proxy(self) -> Self {
+    pub(crate) fn without_proxy(self) -> Self {
         Self { ignores_proxies: true, ..self }
     }
 

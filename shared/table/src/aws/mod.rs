@@ -26,7 +26,7 @@ pub fn endpoint(config: &SdkConfig, service: &Service, region: &str) -> String {
 }
 
 /// The endpoint that `AWS_ENDPOINT_URL_<SERVICE>`, `AWS_ENDPOINT_URL` or a profile names.
-pub fn endpoint_override(config: &SdkConfig, service: &str) -> Option<String> {
+pub(crate) fn endpoint_override(config: &SdkConfig, service: &str) -> Option<String> {
     let key = ServiceConfigKey::builder()
         .service_id(service)
         .env("AWS_ENDPOINT_URL")

@@ -96,14 +96,14 @@ impl FileReader {
     }
 
     /// Leaves out the row groups in whose range of positions nothing is wanted.
-    pub fn keep_positions(&mut self, is_wanted: impl Fn(Range<u64>) -> bool) {
+    pub(crate) fn keep_positions(&mut self, is_wanted: impl Fn(Range<u64>) -> bool) {
         let groups = self.footer.row_groups();
         self.row_groups
             .retain(|(index, start)| is_wanted(*start..start + groups[*index].num_rows() as u64));
     }
 
     /// Leaves out the row groups in whose bounds for a top-level column nothing is wanted.
-    pub fn keep_values(
+    pub(crate) fn keep_values(
         &mut self,
         field: &NestedField,
         is_wanted: impl Fn(&(Scalar, Scalar)) -> bool,
@@ -148,7 +148,7 @@ impl FileReader {
     }
 
     /// With the position in the file of the first of them.
-    pub async fn next_placed(&mut self) -> Result<Option<(u64, RecordBatch)>> {
+    pub(crate) async fn next_placed(&mut self) -> Result<Option<(u64, RecordBatch)>> {
         Ok(self.next().await?.map(|rows| (self.position - rows.num_rows() as u64, rows)))
     }
 

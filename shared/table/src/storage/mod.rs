@@ -39,7 +39,7 @@ pub trait Storage: Send + Sync {
 
 pub const MAX_DELETES: usize = 1000;
 /// Every part of an upload but the last has at least this many bytes.
-pub const PART_BYTES: usize = 8 << 20;
+pub(crate) const PART_BYTES: usize = 8 << 20;
 
 #[async_trait]
 pub trait Upload: Send {

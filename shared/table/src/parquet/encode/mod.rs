@@ -157,7 +157,7 @@ impl FileEncoder {
     }
 
     /// Hands over the bytes written since the last time, if there are at least `fewest`.
-    pub fn take_bytes(&mut self, fewest: usize) -> Option<Bytes> {
+    pub(crate) fn take_bytes(&mut self, fewest: usize) -> Option<Bytes> {
         (self.writer.inner().len() >= fewest).then(|| take(self.writer.inner_mut()).into())
     }
 
