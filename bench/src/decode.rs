@@ -1,14 +1,14 @@
 //! From an event's bytes to finished Parquet: Frazil's code and the stock libraries, on one core.
 
 use std::hint::black_box;
-use std::path::Path;
 use std::time::{Duration, Instant};
 
 use arrow_array::RecordBatch;
 use bytes::Bytes;
-use frazil_config::{Config, Pipeline};
+use frazil_config::Pipeline;
 use frazil_pipeline::event;
 use frazil_pipeline::ingest::{Input, RowWriter};
+use frazil_tests::project::pipeline_config;
 use frazil_tests::{data, records};
 use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use serde_json::Value;
@@ -69,11 +69,8 @@ pub fn disordered(lines: &[String]) -> Vec<String> {
 }
 
 fn compare(name: &str, events: &[(Vec<u8>, usize)]) {
-    let config =
-        Config::parse("[[pipeline]]\ntopic = 't'\ntable = 'n.t'", Path::new("frazil.toml"))
-            .unwrap();
     let sample = event::parse(&events[events.len() - 1].0).unwrap();
-    let (config, schemas) = (&config.pipelines[0], Default::default());
+    let (config, schemas) = (&pipeline_config(""), Default::default());
     let writer = RowWriter::for_new_table(&Input::whole(config, &sample[0], &schemas)).unwrap();
 
     let (mut stock_time, mut own_time, mut stages) =

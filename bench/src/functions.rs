@@ -1,6 +1,6 @@
 //! Each function as a whole process, its clients included.
 
-use frazil_tests::process::measure_function;
+use frazil_tests::process::{measure_function, measure_scheduled};
 use frazil_tests::project::{Project, Setup};
 use frazil_tests::{data, records};
 
@@ -31,7 +31,7 @@ pub async fn all_three(name: &str, events: impl FnOnce(&str) -> Vec<(Vec<u8>, us
         report::row(
             &format!("`frazil-{function}` after that"),
             records,
-            &measure_function(&project, function, [b"{}".into()]).await,
+            &measure_scheduled(&project, function).await,
         );
     }
     assert_eq!(project.status().await["main"]["rows"], records);

@@ -1,7 +1,7 @@
 //! How time and memory grow with Kafka partitions, columns and backlog.
 
 use frazil_pipeline::Deadline;
-use frazil_tests::process::measure_function;
+use frazil_tests::process::measure_scheduled;
 use frazil_tests::project::{Project, Setup};
 use frazil_tests::{data, records};
 
@@ -48,7 +48,7 @@ pub async fn run() {
         report::row(
             &format!("`frazil-commit`, {results} pending results"),
             results,
-            &measure_function(&project, "commit", [b"{}".into()]).await,
+            &measure_scheduled(&project, "commit").await,
         );
         assert_eq!(project.status().await["main"]["rows"], results);
     }

@@ -46,8 +46,8 @@ pub async fn derived() {
             events,
         )
         .await;
-        let commit = measure_function(&project, "commit", [b"{}".into()]).await;
-        let compact = measure_function(&project, "compact", [b"{}".into()]).await;
+        let commit = measure_scheduled(&project, "commit").await;
+        let compact = measure_scheduled(&project, "compact").await;
         let times = [ingest.cpu, commit.cpu, compact.cpu].map(|time| time.as_millis() as f64);
         let total = times.iter().sum::<f64>();
         let rows =

@@ -8,6 +8,7 @@ use crate::{service, unique_name};
 
 /// Gives its ARN.
 pub async fn create_secret(value: &Value) -> String {
+    // Without an endpoint, the call would go to AWS.
     service("AWS_ENDPOINT_URL");
     let api = Api::new(&connect_aws().await, SECRETS_MANAGER, &service("AWS_REGION"));
     let input = json!({"Name": unique_name(), "SecretString": value.to_string()});

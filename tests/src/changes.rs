@@ -4,11 +4,16 @@ use std::collections::BTreeMap;
 
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::ingest::Ingested;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value, json};
 
 use crate::engines::{ENGINES, Engine};
+use crate::kafka::{self, TIMEOUT};
 use crate::project::Project;
 use crate::records::EPOCH_MS;
+
+/// What Debezium sends in place of a large value that has not changed.
+pub const UNAVAILABLE: &str = "__debezium_unavailable_value";
 
 /// A null key or value is left out, and text is sent as it is.
 #[derive(Clone, Default)]
@@ -61,14 +66,31 @@ impl Change {
     }
 }
 
-pub fn bytes(json: &Value) -> Option<Vec<u8>> {
+fn bytes(json: &Value) -> Option<Vec<u8>> {
     (!json.is_null()).then(|| json.as_str().map_or(json.to_string(), String::from).into())
+}
+
+/// Sends them to Kafka, without their times and headers.
+pub fn produce(topic: &str, changes: impl IntoIterator<Item = Change>) {
+    let producer: BaseProducer = kafka::client_config().create().unwrap();
+    for change in changes {
+        let (key, payload) = (bytes(&change.key), bytes(&change.value));
+        kafka::send(
+            &producer,
+            BaseRecord {
+                key: key.as_deref(),
+                payload: payload.as_deref(),
+                ..BaseRecord::to(topic).partition(change.partition)
+            },
+        );
+    }
+    producer.flush(TIMEOUT).unwrap();
 }
 
 /// Gives a project's records their offsets and timestamps.
 pub struct Feed {
     pub project: Project,
-    pub next_offsets: BTreeMap<i32, i64>,
+    next_offsets: BTreeMap<i32, i64>,
     clock: i64,
 }
 

@@ -27,7 +27,7 @@ pub struct Function {
 }
 
 impl Function {
-    /// `name` is ingest, commit or compact. Its log is `<name>.log` in the project's folder.
+    /// `name` is that of the binary, less `frazil-`. Its log is `<name>.log` in the project's folder.
     pub async fn start(project: &Project, name: &str, environment: &[(&str, String)]) -> Self {
         Self::start_program(&crate::program(&format!("frazil-{name}")), project, name, environment)
             .await

@@ -104,3 +104,8 @@ pub async fn measure_function(
     }
     Usage::so_far(&function.process, started)
 }
+
+/// The same for one tick of the commit or compact function's schedule.
+pub async fn measure_scheduled(project: &Project, name: &str) -> Usage {
+    measure_function(project, name, [b"{}".into()]).await
+}

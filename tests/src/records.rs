@@ -4,11 +4,12 @@ use std::ops::Range;
 
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::event;
-use frazil_pipeline::recovery::{Fetch, Position};
+use frazil_pipeline::recovery::{Fetch, Position, Redrive};
 
 /// 2027-01-15T08:00:00Z. A record's timestamp is this plus its offset, in milliseconds.
 pub const EPOCH_MS: i64 = 1_800_000_000_000;
-pub const LAMBDA_PAYLOAD_BYTES: usize = 6 << 20;
+pub const DAY_MS: i64 = 86_400_000;
+const LAMBDA_PAYLOAD_BYTES: usize = 6 << 20;
 
 pub fn add(batch: &mut Batch, partition: i32, offset: i64, value: impl AsRef<[u8]>) {
     let value = batch.store(value.as_ref());
@@ -98,8 +99,10 @@ pub fn filled_events(
     })
 }
 
-/// For redrives whose dead letters hold their records.
-pub struct NoKafka;
+/// Of all dead letters, which must hold their records.
+pub const REDRIVE: Redrive = Redrive { cause: "", fetch: &NoKafka, dry_run: false };
+
+struct NoKafka;
 
 impl Fetch for NoKafka {
     fn fetch(&self, wanted: &[Position]) -> frazil_pipeline::Result<Vec<Batch>> {

@@ -3,11 +3,10 @@
 use frazil_tests::engines::Engine;
 use frazil_tests::kafka::Topic;
 use frazil_tests::project::{Project, Setup};
-use frazil_tests::{assert_mentions, eventually, records, repository};
+use frazil_tests::{assert_mentions, records, repository};
 use serde_json::json;
 
-use crate::existing_tables::made_by_spark;
-use crate::values::errors;
+use crate::common::{errors, made_by_spark, wait_for_rows};
 
 #[tokio::test]
 async fn a_table_of_the_kafka_connect_sink_is_adopted_halfway() {
@@ -23,8 +22,7 @@ async fn a_table_of_the_kafka_connect_sink_is_adopted_halfway() {
         .kill_on_drop(true)
         .spawn()
         .unwrap();
-    let has_rows = async || project.committed_rows().await >= 3000;
-    eventually("the sink has committed", has_rows).await;
+    wait_for_rows(&project, 3000).await;
     // Killed with records in hand that it has read and not committed.
     topic.produce_numbered(3000..4500);
     sink.kill().await.unwrap();

@@ -4,7 +4,6 @@ use frazil_pipeline::Deadline;
 use frazil_pipeline::maintenance::MaintenanceReport;
 use frazil_table::manifest::DataFile;
 use frazil_table::snapshot::NewSnapshot;
-use frazil_table::storage::list_all;
 use frazil_tests::engines::Engine;
 use frazil_tests::hooks::hours_later;
 use frazil_tests::project::{Project, SETUPS, Setup};
@@ -12,22 +11,13 @@ use frazil_tests::simulation::aging;
 use frazil_tests::{assert_mentions, data, records};
 use serde_json::json;
 
-use crate::compaction::two_files;
+use crate::common::{data_files, two_files};
 
 async fn maintain_after(
     project: &Project,
     hours: i64,
 ) -> frazil_pipeline::Result<MaintenanceReport> {
     project.second_pipeline(hours_later(hours)).maintain(Deadline::NONE).await
-}
-
-async fn data_files(project: &Project) -> usize {
-    list_all(&*project.pipeline.lake.storage, &project.load().await.data_folder(), |object| {
-        object.url.ends_with(".parquet")
-    })
-    .await
-    .unwrap()
-    .len()
 }
 
 #[tokio::test]
@@ -161,7 +151,13 @@ async fn retention_drops_old_rows_and_dead_letters() {
             (None, "{}"),
         ]) {
             let value = batch.store(value.as_bytes());
-            batch.push(0, offset, days.map(|days: i64| now - days * 86_400_000), None, Some(value));
+            batch.push(
+                0,
+                offset,
+                days.map(|days: i64| now - days * records::DAY_MS),
+                None,
+                Some(value),
+            );
         }
         project.deliver(&batch).await;
         project.commit().await;

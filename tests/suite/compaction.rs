@@ -15,17 +15,7 @@ use frazil_tests::simulation::{Faults, Link, World, calm_pipeline, in_paused_tim
 use frazil_tests::{assert_mentions, records};
 use serde_json::json;
 
-use crate::values::assert_rows;
-
-/// Two files of ten numbered rows each.
-pub async fn two_files(setup: Setup, settings: &str) -> Project {
-    let project = Project::new(setup, settings).await;
-    for offsets in [0..10, 10..20] {
-        project.deliver_numbered(offsets).await;
-        project.commit().await;
-    }
-    project
-}
+use crate::common::{assert_rows, two_files};
 
 async fn file_counts(project: &Project) -> (usize, usize) {
     let table = project.pipeline.status().await.unwrap().main.unwrap();
@@ -269,7 +259,7 @@ fn over_days(
     value: impl Fn(i64) -> String,
 ) -> frazil_pipeline::batch::Batch {
     let batch = records::values(&project.name, first_offset, (0..days).map(value));
-    records::restamped(batch, |offset| (offset - first_offset) * 86_400_000)
+    records::restamped(batch, |offset| (offset - first_offset) * records::DAY_MS)
 }
 
 #[tokio::test]
@@ -303,7 +293,7 @@ async fn five_thousand_days_of_300_columns_land_in_bounded_memory() {
         [frazil_pipeline::event::encode(&over_days(&project, 0, 5000, record))],
     )
     .await;
-    let commit = measure_function(&project, "commit", [b"{}".into()]).await;
+    let commit = measure_scheduled(&project, "commit").await;
     assert!(
         ingest.peak_memory < 256.0 && commit.peak_memory < 256.0,
         "{} and {} MB",

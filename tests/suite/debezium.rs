@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use frazil_pipeline::Deadline;
-use frazil_tests::changes::{Change, Feed, event, keyed, tombstone};
+use frazil_tests::changes::{Change, Feed, event, keyed, produce, tombstone};
 use frazil_tests::engines::Engine;
 use frazil_tests::kafka::Topic;
 use frazil_tests::project::Project;
@@ -11,14 +11,9 @@ use frazil_tests::simulation::rows_by_id;
 use frazil_tests::{assert_mentions, data, eventually};
 use serde_json::{Value, json};
 
-use crate::upserts::produce;
+use crate::common::mirror;
 
-const UNAVAILABLE: &str = "__debezium_unavailable_value";
 const UNAVAILABLE_BYTES: &str = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ==";
-
-pub async fn mirror(settings: &str) -> Feed {
-    Feed::new(Project::local(&format!("format = 'debezium'\n{settings}")).await)
-}
 
 fn create(id: i64) -> Change {
     event("c", json!({"id": id}))

@@ -7,9 +7,7 @@ use frazil_tests::project::{Project, SETUPS, Setup};
 use frazil_tests::{assert_mentions, program, records};
 use serde_json::{Value, json};
 
-pub fn deriving(sql: &str) -> String {
-    format!("[[pipeline.derive]]\ntable = '{{ns}}.d'\nsql = \"\"\"{sql} \"\"\"\n")
-}
+use crate::common::deriving;
 
 fn derived(project: &Project, columns: &str) -> Value {
     let sql = format!("SELECT list(row({columns})::VARCHAR ORDER BY _kafka_offset) AS l FROM t");

@@ -103,7 +103,7 @@ async fn a_warm_invocation_makes_one_ledger_read_one_ledger_write_and_one_put() 
         let mut batch = records::numbered(&project.name, []);
         for day in 0..days {
             let value = batch.store(trips.lines[0].as_bytes());
-            batch.push(0, days * 100_000 + day, Some(day * 86_400_000), None, Some(value));
+            batch.push(0, days * 100_000 + day, Some(day * records::DAY_MS), None, Some(value));
         }
         assert_eq!(
             requests_for(event::encode(&batch)).await,

@@ -4,14 +4,7 @@ use frazil_tests::project::{Project, SETUPS, Setup};
 use frazil_tests::{assert_mentions, records};
 use serde_json::json;
 
-use crate::values::{assert_rows, errors};
-
-pub async fn made_by_spark(setup: Setup, settings: &str, definition: &str) -> Project {
-    let project = Project::new(setup, settings).await;
-    project.spark("CREATE NAMESPACE {catalog}.{namespace}");
-    project.spark(&format!("CREATE TABLE {{table}} {definition}"));
-    project
-}
+use crate::common::{assert_rows, errors, made_by_spark};
 
 #[tokio::test]
 async fn an_existing_tables_types_partitioning_and_rows_are_kept() {

@@ -9,8 +9,7 @@ use frazil_tests::{assert_mentions, eventually, records, service};
 use rdkafka::producer::Producer;
 use serde_json::{Value, json};
 
-use crate::kafka_run::{QUICK, interrupt, wait_for_rows};
-use crate::stops::{shifted, with_rows};
+use crate::common::{QUICK, interrupt, shifted, wait_for_rows, with_rows};
 
 #[tokio::test]
 async fn run_refills_what_a_lost_ledger_had_pending() {

@@ -2,29 +2,13 @@
 
 use frazil_tests::engines::Engine;
 use frazil_tests::kafka::{self, TIMEOUT, Topic};
-use frazil_tests::project::{Project, Setup, succeeded};
-use frazil_tests::{assert_mentions, eventually, signal};
+use frazil_tests::project::{Project, Setup};
+use frazil_tests::{assert_mentions, eventually};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::json;
-use tokio::process::Child;
 
-use crate::values::assert_rows;
-
-pub const QUICK: &str = "batch_window = '100ms'\ncommit_interval = '300ms'";
-
-pub async fn wait_for_rows(project: &Project, rows: u64) {
-    let committed = async || {
-        project.pipeline.status().await.unwrap().main.is_some_and(|table| table.rows >= rows)
-    };
-    eventually(&format!("the table has {rows} rows"), committed).await;
-}
-
-/// Ctrl-C, and what the process printed.
-pub async fn interrupt(child: Child) -> String {
-    signal(child.id().unwrap(), "INT");
-    succeeded(child.wait_with_output().await.unwrap())
-}
+use crate::common::{QUICK, assert_rows, interrupt, wait_for_rows};
 
 #[tokio::test]
 async fn processes_share_a_group_and_hand_over_cleanly() {

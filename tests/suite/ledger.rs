@@ -117,7 +117,8 @@ async fn troubled(fates: Vec<Fate>) -> (DynamoDbStore, impl Fn() -> Vec<Value>) 
         .endpoint_url(proxy.setting().1)
         .credentials_provider(usual.credentials_provider().unwrap());
     let take_bodies = move || {
-        proxy.take_operations();
+        // Keeps the proxy running for as long as this closure lives.
+        let _proxy = &proxy;
         bodies.try_iter().collect()
     };
     (DynamoDbStore::new(&config.build(), &service("AWS_REGION"), &table), take_bodies)

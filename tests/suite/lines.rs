@@ -6,7 +6,7 @@ use frazil_tests::assert_mentions;
 use frazil_tests::project::Project;
 use serde_json::json;
 
-use crate::values::assert_rows;
+use crate::common::assert_rows;
 
 fn gzip(text: &str) -> Vec<u8> {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());

@@ -5,6 +5,7 @@ mod catalogs;
 mod chaos;
 mod check;
 mod cleanup;
+mod common;
 mod compaction;
 mod debezium;
 mod delivery;

@@ -4,7 +4,7 @@ use frazil_tests::assert_mentions;
 use frazil_tests::changes::{Change, Feed, event};
 use serde_json::{Value, json};
 
-use crate::debezium::mirror;
+use crate::common::mirror;
 
 /// With a schema that has the row's fields, each of its value's type.
 fn typed(op: &str, row: Value) -> Change {

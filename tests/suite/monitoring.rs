@@ -178,9 +178,7 @@ async fn adoption_does_not_move_the_watermark_and_frazil_run_need_not_wait() {
     project.frazil(&["run", "--until-end"]).await;
     assert!(project.status().await["watermark"].is_i64());
 
-    let adopted = Project::local("").await;
-    adopted.spark("CREATE NAMESPACE {catalog}.{namespace}");
-    adopted.spark("CREATE TABLE {table} (n long)");
+    let adopted = made_by_spark(Setup::Local, "", "(n long)").await;
     adopted.frazil(&["adopt", "--offsets", "0:20"]).await;
     watermark_after(&adopted, 1, 0, 20..25).await;
     assert_eq!(watermark_after(&adopted, 2, 0, 25..30).await, Some(29));

@@ -4,7 +4,7 @@ use frazil_tests::project::{Project, SETUPS};
 use frazil_tests::{assert_mentions, data};
 use serde_json::{Value, json};
 
-use crate::values::{assert_rows, errors, landed};
+use crate::common::{assert_rows, errors, landed};
 
 #[tokio::test]
 async fn any_text_is_a_partition_value_of_its_own() {

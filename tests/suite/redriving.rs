@@ -3,16 +3,15 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use frazil_pipeline::recovery::Redrive;
 use frazil_tests::engines::Engine;
 use frazil_tests::kafka::Topic;
 use frazil_tests::project::{Project, Setup};
 use frazil_tests::proxy::{Fate, Proxy};
-use frazil_tests::records::NoKafka;
+use frazil_tests::records::REDRIVE;
 use frazil_tests::{assert_mentions, data, eventually};
 use serde_json::json;
 
-use crate::values::errors;
+use crate::common::errors;
 
 /// Offsets 0 and 4 are rows, 2 is garbage, and 1 and 3 are dead letters until the config is mended.
 async fn after_a_bad_day(setup: Setup) -> Project {
@@ -85,12 +84,9 @@ async fn a_redrive_killed_at_any_of_its_commits_is_finished_by_the_next() {
 #[tokio::test]
 async fn overlapping_redrives_give_each_row_once() {
     let project = after_a_bad_day(Setup::Rest).await;
-    let (pipelines, request) = (
-        [(); 3].map(|()| project.second_pipeline(|_| {})),
-        Redrive { cause: "", fetch: &NoKafka, dry_run: false },
-    );
+    let pipelines = [(); 3].map(|()| project.second_pipeline(|_| {}));
     for outcome in
-        futures::future::join_all(pipelines.iter().map(|pipeline| pipeline.redrive(&request))).await
+        futures::future::join_all(pipelines.iter().map(|pipeline| pipeline.redrive(&REDRIVE))).await
     {
         outcome.unwrap();
     }

@@ -8,7 +8,7 @@ use frazil_tests::project::{Project, SETUPS, Setup};
 use frazil_tests::{assert_mentions, records};
 use serde_json::json;
 
-use crate::values::assert_rows;
+use crate::common::assert_rows;
 
 #[tokio::test]
 async fn fractions_retype_an_inferred_long_and_every_snapshot_sums_right() {

@@ -6,7 +6,7 @@ use frazil_tests::kafka::Topic;
 use frazil_tests::project::{Project, SETUPS, Setup};
 use serde_json::json;
 
-use crate::stops::{assert_stopped, with_rows};
+use crate::common::{assert_stopped, with_rows};
 
 #[tokio::test]
 async fn a_rollback_stops_the_pipeline_and_a_rewind_takes_the_lost_rows_again() {

@@ -8,7 +8,7 @@ use frazil_tests::served::Served;
 use reqwest::{Method, RequestBuilder};
 use serde_json::json;
 
-use crate::stops::with_rows;
+use crate::common::with_rows;
 
 const TOKEN: &str = "a-token-for-the-tests";
 

@@ -5,10 +5,10 @@ use frazil_tests::project::Project;
 use frazil_tests::{assert_mentions, records};
 use serde_json::json;
 
-use crate::values::{assert_rows, errors};
+use crate::common::{assert_rows, errors};
 
 async fn landed(settings: &str, values: &[&str]) -> Project {
-    crate::values::landed(settings, &[values]).await
+    crate::common::landed(settings, &[values]).await
 }
 
 #[tokio::test]

@@ -1,7 +1,6 @@
 //! Each way that a pipeline stops, and the way out of it. Rollbacks have a file of their own.
 
 use frazil_pipeline::Deadline;
-use frazil_pipeline::batch::Batch;
 use frazil_tests::hooks::hours_later;
 use frazil_tests::kafka::Topic;
 use frazil_tests::lambda::Function;
@@ -9,26 +8,7 @@ use frazil_tests::project::{Project, SETUPS, Setup};
 use frazil_tests::proxy::{Fate, Proxy};
 use frazil_tests::{assert_mentions, records};
 
-/// Offsets 0-4 with timestamps this much later than those of `records::numbered`.
-pub fn shifted(project: &Project, milliseconds: i64) -> Batch {
-    let batch = records::numbered(&project.name, 0..5);
-    records::restamped(batch, |offset| records::EPOCH_MS + offset + milliseconds)
-}
-
-pub async fn with_rows(setup: Setup, offsets: std::ops::Range<i64>) -> Project {
-    let project = Project::new(setup, "").await;
-    project.deliver_numbered(offsets).await;
-    project.commit().await;
-    project
-}
-
-pub async fn assert_stopped(project: &Project, phrases: &[&str]) {
-    assert_mentions(
-        project.try_deliver(&records::numbered(&project.name, 9000..9001)).await.unwrap_err(),
-        phrases,
-    );
-    assert_mentions(project.frazil(&["status"]).await, &[&["STOPPED"], phrases].concat());
-}
+use crate::common::{assert_stopped, shifted, with_rows};
 
 #[tokio::test]
 async fn a_recreated_topic_stops_the_pipeline_until_a_reset() {

@@ -4,17 +4,13 @@ use std::ops::Range;
 
 use frazil_pipeline::Deadline;
 use frazil_pipeline::ingest::Turn;
-use frazil_table::storage::list_all;
 use frazil_tests::hooks::on_first_put;
 use frazil_tests::project::{Project, Setup};
 use frazil_tests::{assert_mentions, eventually, records};
 use itertools::iproduct;
 use tokio::sync::oneshot;
 
-async fn stored_files(project: &Project) -> usize {
-    let folder = project.load().await.data_folder();
-    list_all(&*project.pipeline.lake.storage, &folder, |_| true).await.unwrap().len()
-}
+use crate::common::data_files;
 
 /// Holds up the upload of offsets 1-9 until the file of 10-19 is stored and `meanwhile` has ended.
 /// That says whether the first batch may go on. Gives the second's rows.
@@ -42,7 +38,7 @@ async fn overtake(
         project.pipeline.ingest_in_turn(&batch(10..20), Deadline::NONE, &second_turn).await
     };
     let director = async {
-        eventually("the second file is stored", async || stored_files(project).await == 2).await;
+        eventually("the second file is stored", async || data_files(project).await == 2).await;
         assert_eq!(project.status().await["pending"]["results"], 1);
         release.send(meanwhile.await).unwrap();
         go_on.send(()).unwrap();
@@ -55,7 +51,7 @@ async fn a_batch_is_stored_before_its_turn_and_registered_in_it_without_being_wr
     for (setup, seems_new) in iproduct!([Setup::Local, Setup::Glue], [false, true]) {
         let project = Project::new(setup, "").await;
         assert_eq!(overtake(&project, seems_new, async { true }).await.unwrap(), 10);
-        assert_eq!(stored_files(&project).await, 3);
+        assert_eq!(data_files(&project).await, 3);
         project.commit().await;
         project.assert_rows_once(20);
     }

@@ -6,12 +6,11 @@ use std::time::Duration;
 use frazil_pipeline::Deadline;
 use frazil_table::manifest::Content;
 use frazil_tests::assert_mentions;
-use frazil_tests::changes::{Change, Feed, bytes, keyed, put, tombstone};
+use frazil_tests::changes::{Change, Feed, keyed, produce, put, tombstone};
 use frazil_tests::engines::{ENGINES, Engine};
 use frazil_tests::hooks::{When, on_first_snapshot};
-use frazil_tests::kafka::{self, TIMEOUT, Topic};
+use frazil_tests::kafka::Topic;
 use frazil_tests::project::{Project, Setup};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::json;
 
 async fn feed(settings: &str) -> Feed {
@@ -219,22 +218,6 @@ fn a_ten_second_compaction_lands_under_an_upsert_every_second() {
         let expected = (0..100).map(|id| (id, vec![last(id).to_string()]));
         assert_eq!(rows_by_id(&live, &["p"]).await, expected.collect());
     });
-}
-
-pub fn produce(topic: &str, changes: impl IntoIterator<Item = Change>) {
-    let producer: BaseProducer = kafka::client_config().create().unwrap();
-    for change in changes {
-        let (key, payload) = (bytes(&change.key), bytes(&change.value));
-        kafka::send(
-            &producer,
-            BaseRecord {
-                key: key.as_deref(),
-                payload: payload.as_deref(),
-                ..BaseRecord::to(topic).partition(change.partition)
-            },
-        );
-    }
-    producer.flush(TIMEOUT).unwrap();
 }
 
 #[tokio::test]

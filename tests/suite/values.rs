@@ -5,35 +5,7 @@ use frazil_tests::engines::Engine;
 use frazil_tests::project::{Project, SETUPS};
 use serde_json::{Value, json};
 
-/// A table that has taken each list of records as a batch.
-pub async fn landed(settings: &str, batches: &[&[&str]]) -> Project {
-    let project = Project::local(settings).await;
-    let mut offset = 0;
-    for batch in batches {
-        project.deliver_values(offset, *batch).await;
-        offset += batch.len() as i64;
-    }
-    project.commit().await;
-    project
-}
-
-/// `rows` are lists of the values of `columns`, in order of offset.
-#[track_caller]
-pub fn assert_rows(project: &Project, columns: &str, rows: Value) {
-    let named = |row: &Value| {
-        Value::from_iter(columns.split(", ").zip(row.as_array().unwrap().iter().cloned()))
-    };
-    let expected = rows.as_array().unwrap().iter().map(named).collect();
-    project.assert_every_engine_reads(
-        &format!("SELECT {columns} FROM t ORDER BY _kafka_offset"),
-        expected,
-    );
-}
-
-pub fn errors(project: &Project) -> Vec<String> {
-    let rows = project.dead_letters(Engine::DuckDb, "SELECT error FROM t ORDER BY _kafka_offset");
-    rows.as_array().unwrap().iter().map(|row| row["error"].as_str().unwrap().into()).collect()
-}
+use crate::common::{assert_rows, errors, landed};
 
 #[tokio::test]
 async fn misfits_are_rescued_and_garbage_is_a_dead_letter_once() {

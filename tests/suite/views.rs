@@ -5,15 +5,14 @@ use std::time::Duration;
 
 use frazil_pipeline::Deadline;
 use frazil_table::storage::list_all;
-use frazil_tests::changes::{put, tombstone};
+use frazil_tests::changes::{produce, put, tombstone};
 use frazil_tests::engines::{ENGINES, Engine};
 use frazil_tests::kafka::{Topic, client_config};
 use frazil_tests::project::{Project, SETUPS, Setup};
 use frazil_tests::served::Served;
 use serde_json::{Value, json};
 
-use crate::derived::deriving;
-use crate::upserts::produce;
+use crate::common::deriving;
 
 const SETS: [&str; 3] = ["coldset", "hotset", "merged"];
 

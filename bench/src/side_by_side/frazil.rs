@@ -6,7 +6,7 @@ use std::time::Duration;
 use frazil_pipeline::event;
 use frazil_tests::lambda::Function;
 use frazil_tests::process::{
-    Usage, cpu_time, machine_cpu_time, measure, measure_function, peak_memory,
+    Usage, cpu_time, machine_cpu_time, measure, measure_scheduled, peak_memory,
 };
 use frazil_tests::project::Project;
 use frazil_tests::records;
@@ -70,7 +70,7 @@ async fn functions(workload: &Workload, bootstrap: &Path) -> Outcome {
         cpu: ids.map(cpu_time).iter().sum(),
         peak_memory: ids.map(|id| peak_memory(id).unwrap()).iter().sum(),
     };
-    let compaction = measure_function(&project, "compact", [b"{}".into()]).await;
+    let compaction = measure_scheduled(&project, "compact").await;
     outcome("Frazil's functions", &project, workload, &watch, usage, compaction).await
 }
 

@@ -91,8 +91,7 @@ pub async fn run(peer: Peer, workload: &Workload) -> Result<Outcome, String> {
             .spark("SELECT max_by(snapshot_id, committed_at) AS id FROM {table}.snapshots")[0]["id"]
             .take();
         crate::compaction::spark_rewrite(&project, "'rewrite-all', 'true'");
-        project
-            .spark(&format!("CALL {{catalog}}.system.rollback_to_snapshot('{{name}}', {before}L)"));
+        project.roll_back_to(before.as_i64().unwrap());
         crate::compaction::spark_rewrite(&project, "'rewrite-all', 'true'").cpu
     });
     let (files, bytes) = tables::check_and_measure(&project, workload).await;

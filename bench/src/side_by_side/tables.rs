@@ -76,7 +76,7 @@ pub async fn check_and_measure(project: &Project, workload: &Workload) -> (usize
     );
 
     let (storage, table) = (&project.pipeline.lake.storage, project.load().await);
-    let mut live = project.pipeline.lake.manifests().live(&table).await.unwrap();
+    let mut live = project.live_files().await;
     let numbers = |content| {
         let entries = live.iter().filter(move |entry| entry.file.content == content);
         entries.map(|entry| entry.sequence_number)

@@ -36,8 +36,7 @@ impl Watch {
     }
 
     pub async fn look(&mut self, project: &Project, process_id: Option<u32>) {
-        let table = project.pipeline.load_table().await.unwrap();
-        let rows = table.and_then(|table| table.total("total-records")).unwrap_or(0);
+        let rows = project.committed_rows().await;
         let processes = Vec::from_iter(process_id.into_iter().flat_map(descendants));
         // Not their sum: a child that a JVM has just forked reports the JVM's.
         let peaks = processes.iter().filter_map(|id| peak_memory(*id));

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 
 use crate::sql::taxi_settings;
 
-pub const PARTITIONS: usize = 6;
+const PARTITIONS: usize = 6;
 pub const COMMIT_SECONDS: u64 = 5;
 const UPSERTED_KEYS: u64 = 1_000_000;
 

@@ -8,16 +8,14 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use frazil_ledger::Cause;
-use frazil_pipeline::recovery::{Redrive, Reset};
+use frazil_pipeline::recovery::Reset;
 use frazil_pipeline::{Deadline, Pipeline, Remedy, Result};
 use tokio::sync::Notify;
 use tokio::time::sleep;
 
 use super::scenario::{Repair, Scenario, TABLE};
 use super::world::{HOUR, Link, World};
-use crate::records::NoKafka;
-
-pub const REDRIVE: Redrive = Redrive { cause: "", fetch: &NoKafka, dry_run: false };
+use crate::records::REDRIVE;
 
 pub type Cuts = Vec<(usize, Range<usize>)>;
 

@@ -19,7 +19,7 @@ use frazil_pipeline::Pipeline;
 use self::actors::{History, Simulation};
 use self::scenario::Scenario;
 pub use self::upserts::rows_by_id;
-pub use self::world::{Faults, HOUR, Link, START_MS, World};
+pub use self::world::{Faults, Link, World};
 use crate::project::pipeline_config;
 
 /// Runs `work` on one thread, with a clock that jumps ahead whenever all are waiting.

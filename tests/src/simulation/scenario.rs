@@ -1,18 +1,18 @@
 //! What one seed plays: the topic's records, the settings, and which troubles are in.
 
 use fastrand::Rng;
-use frazil_config::Config;
 use frazil_pipeline::batch::Batch;
 
 use super::upserts::random_changes;
 use super::world::{Faults, START_MS};
+use crate::project::pipeline_config;
+use crate::records::DAY_MS;
 
-pub const TOPIC: &str = "t";
+const TOPIC: &str = "t";
 pub const TABLE: &str = "n.t";
 /// It leaves out a third of the records, and fails on a fifth of the others.
 const DERIVE: &str =
     "derive = { table = 'n.d', sql = 'SELECT 10 / (id % 5) AS x FROM source WHERE id % 3 > 0' }";
-pub const DAY_MS: i64 = 86_400_000;
 
 #[derive(Debug, Clone)]
 pub struct Record {
@@ -130,8 +130,6 @@ impl Scenario {
         }));
         repairs.retain(|_| rng.u8(..3) == 0);
         let count = rng.i32(1..=3);
-        let text =
-            format!("[[pipeline]]\ntopic = '{TOPIC}'\ntable = '{TABLE}'\n{}", settings.join("\n"));
 
         let mut rate = || [0, 2, 10, 40][rng.usize(..4)];
         Self {
@@ -143,7 +141,7 @@ impl Scenario {
                 land_late: rate(),
                 repeat: rate(),
             },
-            config: Config::parse(&text, "frazil.toml".as_ref()).unwrap().pipelines.remove(0),
+            config: pipeline_config(&settings.join("\n")),
             rest: rng.bool(),
             meddling,
             repairs,

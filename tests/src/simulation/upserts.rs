@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 use super::actors::Simulation;
 use super::scenario::{Record, record_id};
 use super::world::START_MS;
+use crate::changes::UNAVAILABLE;
 
 const COLUMNS: [&str; 3] = ["p", "k", "doc"];
-const UNAVAILABLE: &str = "__debezium_unavailable_value";
 
 /// Each partition has keys of its own, so only a lone one can have truncates.
 pub fn random_changes(rng: &mut Rng, partition: i32, is_alone: bool) -> Vec<Record> {

@@ -10,9 +10,10 @@ use frazil_pipeline::{Deadline, Pipeline};
 use frazil_table::scan::scan;
 use frazil_table::{Host, Table};
 
-use super::actors::{Cuts, REDRIVE, Simulation};
-use super::scenario::{DAY_MS, Repair, TABLE, record_id};
+use super::actors::{Cuts, Simulation};
+use super::scenario::{Repair, TABLE, record_id};
 use super::world::HOUR;
+use crate::records::{DAY_MS, REDRIVE};
 
 impl Simulation {
     pub async fn drain_and_check(&self) {
