@@ -12,7 +12,7 @@ use frazil_tests::project::{Project, Setup};
 use frazil_tests::served::Served;
 use serde_json::json;
 
-use crate::sql::{of_every_year, taxi_settings};
+use crate::derived::{of_every_year, taxi_settings};
 
 const SIZES: [usize; 2] = [100, 2_400_000];
 /// One record in so many is a dead letter.

@@ -5,13 +5,14 @@ mod commands;
 mod compaction;
 mod cost;
 mod decode;
+mod derived;
 mod formats;
 mod freshness;
 mod functions;
+mod queries;
 mod report;
 mod scale;
 mod side_by_side;
-mod sql;
 mod start;
 mod stock;
 mod upserts;
@@ -74,8 +75,8 @@ fn main() {
         Benchmark::Compaction => runtime.block_on(compaction::run()),
         Benchmark::Upserts => runtime.block_on(upserts::commits()),
         Benchmark::UpsertScans => runtime.block_on(upserts::scans()),
-        Benchmark::Derived => runtime.block_on(sql::derived()),
-        Benchmark::Queries => runtime.block_on(sql::queries()),
+        Benchmark::Derived => runtime.block_on(derived::run()),
+        Benchmark::Queries => runtime.block_on(queries::run()),
         Benchmark::Cost => runtime.block_on(cost::run()),
         Benchmark::Freshness => runtime.block_on(freshness::run()),
         Benchmark::Start { bootstrap } => runtime.block_on(start::run(bootstrap)),

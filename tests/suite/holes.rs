@@ -182,3 +182,16 @@ async fn an_event_from_before_a_reset_cannot_be_replayed() {
         &["before the topic was re-created"],
     );
 }
+
+#[tokio::test]
+async fn discarded_records_show_as_a_hole_until_it_is_closed() {
+    let project = Project::local("").await;
+    project.deliver_numbered(0..50).await;
+    project.frazil(&["reset", "--rewind"]).await;
+    project.deliver_numbered(50..60).await;
+    project.commit().await;
+    assert_eq!(project.status().await["partitions"][0]["holes"], "0-49");
+    assert_mentions(project.frazil(&["reset", "--close-holes"]).await, &["given up: 0-49"]);
+    assert_eq!(project.status().await["partitions"][0]["holes"], "");
+    assert_eq!(project.deliver_numbered(0..61).await.rows, 1);
+}

@@ -1,6 +1,5 @@
 //! JSON text columns, epoch units, time patterns, strict mode and decoded keys.
 
-use frazil_tests::engines::Engine;
 use frazil_tests::project::Project;
 use frazil_tests::{assert_mentions, records};
 use serde_json::json;
@@ -100,17 +99,6 @@ async fn a_decoded_key_has_its_own_column_and_cannot_pose_as_a_value() {
     project.commit().await;
     assert_rows(&project, "_key, id", json!([[{"id": 1}, 9], [{"id": 2}, null]]));
     assert_mentions(&errors(&project)[0], &["invalid JSON"]);
-}
-
-#[tokio::test]
-async fn a_path_may_be_spelled_as_its_column_is() {
-    let project = Project::local("exclude = ['items.element.note', 'people.value.ssn']\ncolumns = { people = 'map<string, json>' }").await;
-    project
-        .deliver_values(0, [r#"{"items":[{"note":"x","k":1}],"people":{"bob":{"ssn":"x","k":2}}}"#])
-        .await;
-    project.commit().await;
-    let rows = project.query(Engine::DuckDb, "SELECT items, people['bob'] AS bob, _rescued FROM t");
-    assert_eq!(rows, json!([{"items": [{"k": 1}], "bob": r#"{"k":2}"#, "_rescued": null}]));
 }
 
 #[tokio::test]

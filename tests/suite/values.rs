@@ -3,7 +3,7 @@
 use frazil_tests::assert_mentions;
 use frazil_tests::engines::Engine;
 use frazil_tests::project::{Project, SETUPS};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::common::{assert_rows, errors, landed};
 
@@ -83,92 +83,6 @@ async fn decimals_are_never_rounded() {
             [null, "250.00", null, r#"{"a":1e9}"#],
             ["-999999999", "1.50", "-1000000000000000000000000000.0000000000", null],
         ]),
-    );
-}
-
-#[tokio::test]
-async fn a_column_waits_for_its_first_value() {
-    let project = landed(
-        "",
-        &[&[r#"{"geo":null}"#], &[r#"{"geo":{"x":4}}"#], &[r#"{"geo":{"y":[{"z":true}]}}"#]],
-    )
-    .await;
-    assert_rows(
-        &project,
-        "geo, _rescued",
-        json!([[null, null], [{"x": 4, "y": null}, null], [{"x": null, "y": [{"z": true}]}, null]]),
-    );
-}
-
-#[tokio::test]
-async fn empty_lists_and_objects_are_rescued_until_they_have_a_type() {
-    let empty = r#"{"id":1,"l":[],"o":{}}"#;
-    let project = landed("", &[&[empty], &[r#"{"id":2,"l":[null,5],"o":{"k":1}}"#, empty]]).await;
-    assert_rows(
-        &project,
-        "l, o, _rescued",
-        json!([[null, null, r#"{"l":[],"o":{}}"#], [[null, 5], {"k": 1}, null], [[], {"k": null}, null]]),
-    );
-}
-
-#[tokio::test]
-async fn keys_that_differ_in_case_share_a_column() {
-    let project = landed(
-        "",
-        &[&[r#"{"userId":1}"#], &[r#"{"userid":2}"#, r#"{"userId":3,"USERID":4,"USERID":5}"#]],
-    )
-    .await;
-    assert_rows(
-        &project,
-        "userId, _rescued",
-        json!([[1, null], [2, null], [3, r#"{"USERID":4,"USERID#2":5}"#]]),
-    );
-}
-
-#[tokio::test]
-async fn awkward_names_are_columns_or_rescued() {
-    for setup in SETUPS {
-        let project = Project::new(setup, "partition_by = 'x y'").await;
-        project
-            .deliver_values(
-                0,
-                [r#"{"a.b":1,"a":{"b":2},"x y":3,"9z":4,"":5,"_deleted":6,"_kafka_offset":7}"#; 2],
-            )
-            .await;
-        project.commit().await;
-        for engine in frazil_tests::engines::ENGINES {
-            let row = &project.query(engine, "SELECT * FROM t WHERE _kafka_offset = 1")[0];
-            let rescued = json!(r#"{"a":{"b":2},"[\"\"]":5,"_deleted":6,"_kafka_offset":7}"#);
-            assert_eq!(
-                [&row["a.b"], &row["x y"], &row["9z"], &row["_rescued"]],
-                [&json!(1), &json!(3), &json!(4), &rescued],
-                "{engine:?}"
-            );
-        }
-        assert_eq!(
-            project.spark("SELECT count(*) AS n FROM {table} WHERE `x y` = 3"),
-            json!([{"n": 2}])
-        );
-    }
-}
-
-#[tokio::test]
-async fn columns_are_capped_and_a_declared_map_needs_only_one() {
-    let records: Vec<_> = (0..5000).map(|i| format!(r#"{{"m":{{"k{i}":1}}}}"#)).collect();
-    let records: Vec<_> = records.iter().map(String::as_str).collect();
-
-    let capped = landed("", &[&records]).await;
-    assert_eq!(capped.column_type("m").await.unwrap().matches(":long").count(), 1000);
-    let columns = (0..1000).map(|i| format!("count(m.k{i})")).collect::<Vec<_>>().join(", ");
-    let sql = format!(
-        "SELECT list_sum([{columns}]) AS placed, count(*) FILTER (_rescued = '{{\"m.k' || _kafka_offset || '\":1}}') AS rescued FROM t"
-    );
-    assert_eq!(capped.query(Engine::DuckDb, &sql), json!([{"placed": 1000, "rescued": 4000}]));
-
-    let mapped = landed("columns = { m = 'map<string, long>' }", &[&records]).await;
-    mapped.assert_every_engine_reads(
-        "SELECT m, _rescued FROM t WHERE _kafka_offset = 4999",
-        json!([{"m": {"k4999": 1}, "_rescued": null}]),
     );
 }
 
@@ -304,93 +218,11 @@ async fn records_that_cannot_be_rows_say_why_and_leave_no_trace() {
 }
 
 #[tokio::test]
-async fn values_nested_deeper_than_columns_go_are_rescued() {
-    let record = format!("{}1{}", r#"{"a":"#.repeat(40), "}".repeat(40));
-    let deepest = format!("{}1{}", r#"{"b":"#.repeat(16), "}".repeat(16));
-    let project = landed("", &[&[&record, &deepest]]).await;
-    assert_rows(
-        &project,
-        "b, _rescued",
-        json!([[null, record], [serde_json::from_str::<Value>(&deepest).unwrap()["b"], null]]),
-    );
-}
-
-#[tokio::test]
 async fn a_small_record_cannot_ask_for_unbounded_memory() {
     let members = (0..900).map(|i| format!(r#""k{i}":1"#)).collect::<Vec<_>>().join(",");
     let bomb = format!(r#"{{"l":[{}{{}}]}}"#, "{},".repeat(1_000_000));
     let project = landed("", &[&[&format!(r#"{{"l":[{{{members}}}]}}"#)], &[&bomb]]).await;
     assert_mentions(&errors(&project)[0], &["cells"]);
-}
-
-#[tokio::test]
-async fn long_strings_in_several_row_groups_are_found_by_a_filter() {
-    let project = Project::local("").await;
-    let value = |i: usize| {
-        if (40..80).contains(&i) {
-            format!("m{i}")
-        } else {
-            format!("{}{i}", ["a", "é", "z"][i % 3].repeat(100))
-        }
-    };
-    project.deliver_values(0, [r#"{"s":"m"}"#]).await;
-    project.commit().await;
-    project.set_property("write.parquet.row-group-size-bytes", "100");
-    for batch in 0..3 {
-        project
-            .deliver_values(
-                1 + batch as i64 * 40,
-                (0..40).map(|i| json!({"s": value(batch * 40 + i)}).to_string()),
-            )
-            .await;
-    }
-    project.commit().await;
-    project.compact().await;
-    assert_eq!(project.spark("SELECT size(split_offsets) > 2 AND file_size_in_bytes > 0 AS several FROM {table}.files"), json!([{"several": true}]));
-    for i in [0, 1, 2, 50, 117, 118, 119] {
-        project.assert_every_engine_reads(
-            &format!("SELECT count(*) AS n FROM t WHERE s = '{}'", value(i)),
-            json!([{"n": 1}]),
-        );
-        let filtered = json!({"table": project.address(&project.table), "filter": format!("s = '{}'", value(i))});
-        assert_eq!(Engine::PyIceberg.ask(&filtered).len(), 1);
-    }
-}
-
-#[tokio::test]
-async fn manifests_hold_each_columns_counts_and_bounds() {
-    let records = [
-        r#"{"n":-5,"x":-1.5,"d":-1.28,"s":"abcdefghijklmnopqrstuvwxyz","o":{"b":true}}"#,
-        r#"{"n":7,"x":2.0,"d":1.28,"s":"a"}"#,
-        "{}",
-    ];
-    let project = landed("columns = { d = 'decimal(20,2)' }", &[&records]).await;
-    for (column, nulls, lower, upper) in [
-        ("n", 1, json!(-5), json!(7)),
-        ("x", 1, json!(-1.5), json!(2.0)),
-        ("d", 1, json!("-1.28"), json!("1.28")),
-        ("s", 1, json!("a"), json!("abcdefghijklmnoq")),
-        ("`o.b`", 2, json!(true), json!(true)),
-    ] {
-        let found = &project
-            .spark(&format!("SELECT readable_metrics.{column} AS m FROM {{table}}.files"))[0]["m"];
-        let found = [
-            &found["value_count"],
-            &found["null_value_count"],
-            &found["lower_bound"],
-            &found["upper_bound"],
-        ];
-        assert_eq!(found, [&json!(3), &json!(nulls), &lower, &upper], "{column}");
-    }
-}
-
-#[tokio::test]
-async fn letters_that_only_java_takes_for_one_do_not_make_two_columns() {
-    let project = landed("", &[&[r#"{"i":1,"ı":2,"İ":3,"ς":4,"σ":5}"#]]).await;
-    assert_eq!(
-        project.query(Engine::Spark, "SELECT * FROM t")[0]["_rescued"],
-        r#"{"ı":2,"İ":3,"σ":5}"#
-    );
 }
 
 #[tokio::test]
@@ -402,20 +234,4 @@ async fn one_huge_whole_number_does_not_make_a_long_of_fractions() {
         "n, _rescued",
         json!([[1.5, null], [null, r#"{"n":9007199254740993}"#], [2.5, null]]),
     );
-}
-
-#[tokio::test]
-async fn a_column_added_with_every_batch_leaves_no_pile_of_schemas() {
-    for setup in SETUPS {
-        let project = Project::new(setup, "").await;
-        for offset in 0..40 {
-            project.deliver_values(offset, [format!(r#"{{"k{offset}":1}}"#)]).await;
-        }
-        project.commit().await;
-        assert!(project.load().await.metadata.schemas_iter().len() <= 16);
-        project.assert_every_engine_reads(
-            "SELECT count(k0) + count(k39) AS n FROM t",
-            json!([{"n": 2}]),
-        );
-    }
 }

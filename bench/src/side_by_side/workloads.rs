@@ -14,7 +14,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::sql::taxi_settings;
+use crate::derived::taxi_settings;
 
 const PARTITIONS: usize = 6;
 pub const COMMIT_SECONDS: u64 = 5;
@@ -145,8 +145,11 @@ impl Workload {
             Name::Small => "partition_by = []\nbatch_size = '5KiB'",
             _ => "partition_by = []",
         };
-        let derived =
-            if name == Name::Silver { crate::sql::of_every_year(&silver) } else { String::new() };
+        let derived = if name == Name::Silver {
+            crate::derived::of_every_year(&silver)
+        } else {
+            String::new()
+        };
         let registry = avro
             .iter()
             .map(|(_, registry)| format!("[schema_registry]\nurl = '{}'", registry.url()));
