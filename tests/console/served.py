@@ -1,11 +1,10 @@
 """A project with a topic of its own, and its `frazil serve`."""
 
 import json
-import os
 import re
 from pathlib import Path
 
-from environment import setting
+from environment import frazil_program
 from kafka_topic import Topic
 from processes import Background
 from project import Project, Record
@@ -35,13 +34,12 @@ class Pipeline(Project):
 
 class Server(Background):
     def __init__(self, project: Project, *arguments: str, token: str = "") -> None:
-        frazil = Path(setting("FRAZIL_TEST_BINARIES")) / "frazil"
         log = project.folder / "serve.log"
         log.unlink(missing_ok=True)
         # A process that is killed cannot remove its temporary files.
-        own = {"FRAZIL_CONFIG": "frazil.toml", "FRAZIL_TOKEN": token, "TMPDIR": str(project.folder)}
-        command = [str(frazil), "serve", "--listen", "127.0.0.1:0", *arguments]
-        super().__init__(command, log, cwd=project.folder, env=os.environ | own)
+        options = project.process_options(FRAZIL_TOKEN=token, TMPDIR=str(project.folder))
+        command = [str(frazil_program()), "serve", "--listen", "127.0.0.1:0", *arguments]
+        super().__init__(command, log, **options)
         try:
             self.wait_until("it listens", lambda: ADDRESS.search(log.read_text()))
         except BaseException:

@@ -7,10 +7,8 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
-from confluent_kafka.admin import AdminClient
-from confluent_kafka.cimpl import NewTopic
-
 from environment import setting
+from kafka_topic import create_topics
 from postgres import USER, Database
 from processes import Background, free_port
 
@@ -78,12 +76,8 @@ class Debezium:
     def following(self, partitions: Mapping[str, int]) -> Iterator[None]:
         """Follows the tables that are named, into topics of so many partitions."""
         self.database.execute(f"CREATE TABLE {_MARKS} (id serial PRIMARY KEY)")
-        # The tests' broker creates no topics by itself.
         partitions = {**partitions, _MARKS: 1}
-        admin = AdminClient({"bootstrap.servers": setting("FRAZIL_TEST_KAFKA")})
-        topics = [NewTopic(self.topic(table), count, 1) for table, count in partitions.items()]
-        for created in admin.create_topics(topics).values():
-            created.result(30)
+        create_topics({self.topic(table): count for table, count in partitions.items()})
 
         config = {
             "connector.class": "io.debezium.connector.postgresql.PostgresConnector",

@@ -1,7 +1,6 @@
 """Frazil follows a busy database, is killed along the way, and ends with the same rows."""
 
 import json
-import os
 import random
 import time
 from collections.abc import Sequence
@@ -14,7 +13,7 @@ from pyiceberg.table.snapshots import Snapshot
 import mirror
 import postgres
 from connect import Debezium
-from environment import setting
+from environment import frazil_program, setting
 from processes import Background
 from project import Project
 from pyiceberg_engine import open_catalog
@@ -163,12 +162,8 @@ def live_and_die(debezium: Debezium, project: Project, change: str, watched: Seq
     """Kills `frazil run` at some moment after it has committed to the watched tables."""
     configure(debezium, project)
     before = {table: snapshot_of(table) for table in mirrors(debezium, watched)}
-    with Background(
-        [Path(setting("FRAZIL_TEST_BINARIES"), "frazil"), "run"],
-        project.folder / "frazil.log",
-        cwd=project.folder,
-        env={**os.environ, "FRAZIL_CONFIG": "frazil.toml"},
-    ) as frazil:
+    log = project.folder / "frazil.log"
+    with Background([frazil_program(), "run"], log, **project.process_options()) as frazil:
         debezium.database.execute(change)
         frazil.wait_until(
             f"there are commits to {watched}",

@@ -10,11 +10,11 @@ import pytest
 from duckdb import DuckDBPyConnection
 
 import duckdb_sql
-from environment import setting
+from environment import frazil_program, setting
 
 HERE = Path(__file__).parent
 EXAMPLE = HERE.parent.parent / "examples/taxi"
-FRAZIL = Path(setting("FRAZIL_TEST_BINARIES"), "frazil")
+FRAZIL = frazil_program()
 KAFKA_COLUMNS = "_kafka_partition, _kafka_offset, _kafka_generation, _kafka_timestamp"
 
 

@@ -1,12 +1,11 @@
 """Expected values, in the JSON form in which `values.py` gives rows."""
 
 import json
-import math
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
-from decimal import Decimal
+from datetime import UTC, datetime
 from typing import Any
-from uuid import UUID
+
+from values import primitive
 
 
 @dataclass(eq=False)
@@ -20,20 +19,11 @@ class JsonText:
 
 
 def scalar(value: object) -> object:
-    match value:
-        case float() if not math.isfinite(value):
-            return json.dumps(value)
-        case bytes():
-            return value.hex()
-        case Decimal():
-            return format(value, "f")
-        case datetime() if value.tzinfo:
-            return f"{scalar(value.astimezone(UTC).replace(tzinfo=None))}Z"
-        case datetime() | time():
-            return value.isoformat(timespec="microseconds")
-        case date() | UUID():
-            return str(value)
-    return value
+    if not isinstance(value, datetime):
+        return primitive(value)
+    if value.tzinfo:
+        return f"{scalar(value.astimezone(UTC).replace(tzinfo=None))}Z"
+    return value.isoformat(timespec="microseconds")
 
 
 def without_nulls(value: Any) -> Any:

@@ -1,6 +1,6 @@
-"""A fresh topic of one partition on the tests' broker."""
+"""Topics on the tests' broker, which creates none by itself."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from uuid import uuid4
 
 from confluent_kafka import Producer
@@ -11,11 +11,19 @@ from environment import setting
 from project import Record
 
 
+def create_topics(partitions: Mapping[str, int]) -> None:
+    admin = AdminClient({"bootstrap.servers": setting("FRAZIL_TEST_KAFKA")})
+    topics = [NewTopic(name, count, 1) for name, count in partitions.items()]
+    for created in admin.create_topics(topics).values():
+        created.result(30)
+
+
 class Topic:
+    """A fresh one, of one partition."""
+
     def __init__(self) -> None:
         self.name = f"producers-{uuid4().hex}"
-        admin = AdminClient({"bootstrap.servers": setting("FRAZIL_TEST_KAFKA")})
-        admin.create_topics([NewTopic(self.name, 1, 1)])[self.name].result(30)
+        create_topics({self.name: 1})
         self._producer = Producer(
             {"bootstrap.servers": setting("FRAZIL_TEST_KAFKA"), "max.in.flight": 1}
         )

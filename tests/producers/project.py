@@ -16,7 +16,7 @@ from pyiceberg.schema import Schema
 from pyiceberg.types import IcebergType, ListType, MapType, StructType
 
 import duckdb_engine
-from environment import setting
+from environment import frazil_program, setting
 from request import CATALOG_NAME, Local, Request
 from values import to_rows
 
@@ -139,11 +139,15 @@ class Project:
         with self.catalog() as catalog:
             return types_of(catalog.load_table(TABLE).schema())
 
+    def process_options(self, **variables: str) -> dict[str, Any]:
+        """What `subprocess` needs to run `frazil` in this project."""
+        own = {"FRAZIL_CONFIG": "frazil.toml", **self.environment, **variables}
+        return {"cwd": self.folder, "env": os.environ | own}
+
     def _run(self, arguments: Sequence[str]) -> tuple[int, str]:
         ended = subprocess.run(
-            [Path(setting("FRAZIL_TEST_BINARIES")) / "frazil", *arguments],
-            cwd=self.folder,
-            env={**os.environ, "FRAZIL_CONFIG": "frazil.toml", **self.environment},
+            [frazil_program(), *arguments],
+            **self.process_options(),
             capture_output=True,
             text=True,
             timeout=self.seconds_allowed,

@@ -14,6 +14,7 @@ from project import Row
 
 PROTO3 = 'syntax = "proto3";\n'
 PROTO2 = 'syntax = "proto2";\n'
+TWO_MESSAGES = PROTO3 + "message A { string other = 1; } message B { int32 a = 1; }"
 
 
 def message_class(text: str, name: str = "M", imports: dict[str, str] | None = None) -> Any:

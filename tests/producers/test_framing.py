@@ -8,9 +8,7 @@ from confluent_serializers import serialize
 from framing import confluent_frame, glue_frame
 from glue_registry import GlueRegistry
 from project import Project, Record
-from protobuf_oracle import PROTO3, message_class
-
-TWO_MESSAGES = PROTO3 + "message A { string other = 1; } message B { int32 a = 1; }"
+from protobuf_oracle import PROTO3, TWO_MESSAGES, message_class
 
 
 def test_confluents_index_picks_the_message(project: Project, registry: ConfluentRegistry) -> None:

@@ -5,9 +5,7 @@ from confluent_registry import ConfluentRegistry
 from framing import confluent_frame
 from glue_registry import GlueRegistry
 from project import Project, Record
-from protobuf_oracle import PROTO3
-
-TWO_MESSAGES = PROTO3 + "message A { string other = 1; } message B { int32 a = 1; }"
+from protobuf_oracle import TWO_MESSAGES
 
 
 def test_source_protobuf_keeps_confluents_index(

@@ -49,7 +49,7 @@ def _to_json(scalar: pa.Scalar) -> Json:
         return [_to_json(element) for element in scalar.values]
     if isinstance(scalar, pa.TimestampScalar):
         return _timestamp(scalar)
-    return _primitive(scalar.as_py())
+    return primitive(scalar.as_py())
 
 
 def _key(scalar: pa.Scalar) -> str:
@@ -63,7 +63,7 @@ def _timestamp(scalar: pa.TimestampScalar) -> str:
     return text + (f"{nanos:03}" if nanos else "") + ("Z" if scalar.type.tz else "")
 
 
-def _primitive(value: object) -> Json:
+def primitive(value: object) -> Json:
     match value:
         case float() if not math.isfinite(value):
             return json.dumps(value)
