@@ -8,6 +8,9 @@ from pathlib import Path
 from signal import SIGKILL, Signals
 from typing import Any, Self
 
+# A debug build on a slow machine needs minutes for a snapshot.
+PATIENCE_SECONDS = 600
+
 
 class Background:
     """A process that writes to a log, and is killed at the end of a `with` block."""
@@ -20,11 +23,11 @@ class Background:
                 command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options
             )
 
-    def wait_until(self, what: str, condition: Callable[[], object], seconds: int = 120) -> None:
-        deadline = time.monotonic() + seconds
+    def wait_until(self, what: str, condition: Callable[[], object]) -> None:
+        deadline = time.monotonic() + PATIENCE_SECONDS
         while not condition():
             self.check_running()
-            assert time.monotonic() < deadline, self._report(f"waited {seconds} s until {what}")
+            assert time.monotonic() < deadline, self._report(f"gave up waiting until {what}")
             time.sleep(0.2)
 
     def check_running(self) -> None:

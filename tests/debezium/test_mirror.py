@@ -14,7 +14,7 @@ import mirror
 import postgres
 from connect import Debezium
 from environment import frazil_program, setting
-from processes import Background
+from processes import PATIENCE_SECONDS, Background
 from project import Project
 from pyiceberg_engine import open_catalog
 from request import Rest
@@ -74,7 +74,7 @@ def test_the_tables_end_equal_to_their_sources(debezium: Debezium, project: Proj
     database = debezium.database
     database.run("pgbench", "--initialize", "--scale=1")
     database.execute((HERE / "schema.sql").read_text(encoding="utf-8"))
-    project.seconds_allowed = 180
+    project.seconds_allowed = PATIENCE_SECONDS
 
     with debezium.following(PARTITIONS):
         debezium.wait_for_slot()

@@ -15,6 +15,8 @@ use crate::http::Server;
 use crate::project::Project;
 
 const INVOCATION_ID: &str = "lambda-runtime-invocation-id";
+/// Lambda's own limit, which leaves room for a debug build on a slow machine.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(900);
 
 pub struct Function {
     pub process: Child,
@@ -85,15 +87,7 @@ impl Function {
             .kill_on_drop(true)
             .spawn()
             .unwrap();
-        Self {
-            process,
-            timeout: Duration::from_secs(300),
-            events,
-            replies,
-            started,
-            polls,
-            _api: api,
-        }
+        Self { process, timeout: LONGEST_TIMEOUT, events, replies, started, polls, _api: api }
     }
 
     pub async fn time_to_first_poll(&mut self) -> Duration {

@@ -95,7 +95,7 @@ async fn with_short_freshness_one_invocation_commits_again_and_again() {
         .await;
         project.deliver_numbered(1..2).await;
     };
-    let (reply, ()) = tokio::join!(commit.invoke(r#"{"repeat_for_seconds": 11}"#), second_batch);
+    let (reply, ()) = tokio::join!(commit.invoke(r#"{"repeat_for_seconds": 21}"#), second_batch);
     assert_eq!(reply.unwrap()[&project.table]["snapshots"], 2);
 }
 

@@ -104,7 +104,7 @@ async fn the_catalog_lists_the_views_changes_nothing_and_serves_only_their_files
 #[tokio::test]
 async fn the_sql_endpoint_reaches_only_the_tables_and_keeps_to_its_limits() {
     let (project, other) = (with_rows(Setup::Rest, 0..5).await, with_rows(Setup::Rest, 0..1).await);
-    let limits = ["--query-rows", "2", "--query-timeout", "5s", "--query-memory", "300MiB"];
+    let limits = ["--query-rows", "2", "--query-memory", "300MiB"];
     let served = Served::start(&project, None, &limits).await;
     let file = project.path(&project.write("secret.csv", "a\n1\n")).display().to_string();
     for (query, words) in [
@@ -115,7 +115,6 @@ async fn the_sql_endpoint_reaches_only_the_tables_and_keeps_to_its_limits() {
         (format!("CREATE EXTERNAL TABLE x STORED AS PARQUET LOCATION '{file}'"), "only SELECT"),
         (format!("COPY (SELECT 2) TO '{file}'"), "only SELECT"),
         ("SELECT 1 AS a INTO x".into(), "not supported"),
-        ("SELECT sum(value % 7) FROM range(1000000000000)".into(), "took longer than its 5s"),
         (
             "SELECT length(repeat('x', 1000000000 + n)) FROM t WHERE n = 0".into(),
             "needs more than its 300",
@@ -131,4 +130,13 @@ async fn the_sql_endpoint_reaches_only_the_tables_and_keeps_to_its_limits() {
         json!({"columns": [{"name": "n", "numeric": true}], "rows": [[0], [1]], "truncated": true});
     assert_eq!(served.sql("SELECT n FROM t ORDER BY n").await, expected);
     assert_eq!(std::fs::read_to_string(file).unwrap(), "a\n1\n");
+}
+
+#[tokio::test]
+async fn a_query_that_takes_too_long_is_ended_and_the_server_lives_on() {
+    let project = with_rows(Setup::Rest, 0..1).await;
+    let served = Served::start(&project, None, &["--query-timeout", "5s"]).await;
+    let reply = served.sql("SELECT sum(value % 7) FROM range(1000000000000)").await;
+    assert_mentions(&reply["error"]["message"], &["took longer than its 5s"]);
+    assert_eq!(status_of(served.request(Method::GET, "/api/pipelines")).await, 200);
 }
