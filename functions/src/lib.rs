@@ -1,7 +1,7 @@
 //! What the three Lambda functions share: start-up, metrics and replies.
 
 pub mod ingest;
-pub mod metrics;
+mod metrics;
 mod runtime;
 
 use std::collections::HashSet;
@@ -122,14 +122,10 @@ impl Function {
             }
         }
     }
-
-    pub fn measure(&self, pipeline: &str, values: &[(&str, Option<u64>)]) {
-        metrics::emit(&self.deployment_name, pipeline, values);
-    }
 }
 
 /// Logs each pipeline's report, and gives them all, or else all the failures.
-pub fn logged<T: Serialize>(work: &str, reports: Reports<T>) -> Result<Vec<(String, T)>, Error> {
+fn logged<T: Serialize>(work: &str, reports: Reports<T>) -> Result<Vec<(String, T)>, Error> {
     for (pipeline, report) in &reports {
         if let Ok(report) = report {
             tracing::info!(pipeline, report = %json!(report), "{work}");

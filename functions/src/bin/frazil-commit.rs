@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
-use frazil_functions::metrics::now_in_milliseconds;
 use frazil_functions::{Function, Schedule, reply, serve_schedule};
 use frazil_pipeline::commit::{CommitReport, Vitals};
 use frazil_pipeline::{Deadline, Pipeline, Result};
@@ -30,7 +29,7 @@ async fn commit(
             ("LargestHole", vitals.largest_hole),
             (
                 "WatermarkAgeSeconds",
-                vitals.watermark.map(|time| seconds(now_in_milliseconds().saturating_sub(time))),
+                vitals.watermark.map(|time| seconds(pipeline.lake.host.now().saturating_sub(time))),
             ),
         ],
     );
