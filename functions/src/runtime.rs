@@ -76,11 +76,7 @@ pub(crate) async fn serve<T: Serialize>(
                 .map(|id| (INVOCATION_ID.parse().expect("a name"), id.clone())),
         );
         let deadline = deadline(headers);
-        let reply = match AssertUnwindSafe(handle(Event(next), deadline)).catch_unwind().await {
-            Ok(Ok(reply)) => client.post(url + "/response").json(&reply),
-            Ok(Err(error)) => failure(&client, url, error.remedy.name(), &error.message),
-            Err(_) => failure(&client, url, "Panic", "a bug in Frazil; the log says where"),
-        };
+        let reply = reply(&client, url, handle(Event(next), deadline)).await;
         let answer = reply.headers(echoed).send().await?;
         if !answer.status().is_success() {
             tracing::error!(status = answer.status().as_u16(), "Lambda has refused the reply");
@@ -104,10 +100,41 @@ fn deadline(headers: &HeaderMap) -> Deadline {
         .map_or(Deadline::NONE, |remaining| Deadline::after(remaining).earlier_by(DEADLINE_MARGIN))
 }
 
+/// The request that tells Lambda how `handling` has ended.
+async fn reply<T: Serialize>(
+    client: &Client,
+    url: String,
+    handling: impl Future<Output = Result<T>>,
+) -> RequestBuilder {
+    match AssertUnwindSafe(handling).catch_unwind().await {
+        Ok(Ok(reply)) => client.post(url + "/response").json(&reply),
+        Ok(Err(error)) => failure(client, url, error.remedy.name(), &error.message),
+        Err(_) => failure(client, url, "Panic", "a bug in Frazil; the log says where"),
+    }
+}
+
 fn failure(client: &Client, url: String, error_type: &str, error: &str) -> RequestBuilder {
     tracing::error!(error_type, error, "the invocation has failed");
     client
         .post(url + "/error")
         .header("lambda-runtime-function-error-type", "unhandled")
         .json(&json!({"errorType": error_type, "errorMessage": error}))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_becomes_the_invocations_error() {
+        let client = Client::builder().tls_built_in_root_certs(false).build().unwrap();
+        let handling = async { panic!("on purpose") };
+        let request = reply::<()>(&client, "http://lambda.invalid/7".into(), handling).await;
+
+        let request = request.build().unwrap();
+        let body = request.body().unwrap().as_bytes().unwrap();
+        let body: serde_json::Value = serde_json::from_slice(body).unwrap();
+        assert_eq!(request.url().path(), "/7/error");
+        assert_eq!(body["errorType"], "Panic");
+    }
 }
