@@ -1,18 +1,21 @@
 //! The `frazil` command.
 
+mod adopt;
 mod allocator;
 mod alter;
 mod audit;
 mod check;
 mod demo;
+mod fill;
 mod init;
 mod invoke;
 mod kafka;
 mod preview;
-mod recover;
-mod repair;
+mod redrive;
 mod replay;
 mod reports;
+mod reset;
+mod retype;
 mod run;
 mod selection;
 mod serve;
@@ -190,17 +193,17 @@ enum Configured {
     /// Take saved events again, such as those in a Lambda failure destination
     Replay(replay::Options),
     /// Send dead letters through their pipeline again, once their cause is mended
-    Redrive(repair::RedriveOptions),
+    Redrive(redrive::Options),
     /// Change a column's type, and fold its rescued values back in
-    Retype(repair::RetypeOptions),
+    Retype(retype::Options),
     /// Give a derived table the rows that it lacks, from its pipeline's own table
-    Fill(repair::FillOptions),
+    Fill(fill::Options),
     /// Say what a change to a mirror's source table means
     Alter(alter::Options),
     /// Get a stopped pipeline going again
-    Reset(recover::ResetOptions),
+    Reset(reset::Options),
     /// Take over a table that Kafka Connect, Flink or another tool has written
-    Adopt(recover::AdoptOptions),
+    Adopt(adopt::Options),
 }
 
 impl Configured {
@@ -223,12 +226,12 @@ impl Configured {
             }
             Self::Audit(options) => audit::audit(config, deployment, options).await,
             Self::Replay(options) => replay::replay(deployment, options).await,
-            Self::Redrive(options) => repair::redrive(config, deployment, options).await,
+            Self::Redrive(options) => redrive::redrive(config, deployment, options).await,
             Self::Alter(options) => alter::alter(deployment, options).await,
-            Self::Retype(options) => repair::retype(deployment, options).await,
-            Self::Reset(options) => recover::reset(deployment, options).await,
-            Self::Adopt(options) => recover::adopt(deployment, options).await,
-            Self::Fill(options) => repair::fill(deployment, options).await,
+            Self::Retype(options) => retype::retype(deployment, options).await,
+            Self::Reset(options) => reset::reset(deployment, options).await,
+            Self::Adopt(options) => adopt::adopt(deployment, options).await,
+            Self::Fill(options) => fill::fill(deployment, options).await,
             Self::Status { selection, json } => {
                 status::show(deployment, selection.name(), json).await
             }

@@ -11,9 +11,8 @@ use frazil_pipeline::{Deployment, connect_aws, event};
 use frazil_table::storage::{LocalStorage, S3Storage, Storage, list_all};
 
 use crate::invoke::read_json;
-use crate::recover::by_partition;
 use crate::reports::describe_ingest;
-use crate::selection::Selection;
+use crate::selection::{Selection, by_partition};
 use crate::text::{DRY_RUN, say};
 
 #[derive(Args)]

@@ -1,4 +1,4 @@
-//! Which of the config's pipelines a command acts on.
+//! Which pipelines, tables or offsets a command acts on.
 
 use std::sync::Arc;
 
@@ -76,4 +76,17 @@ pub fn writer_of<'a>(
             hint.unwrap_or_default()
         )
     })
+}
+
+/// Parses `PARTITION:VALUE`.
+pub fn by_partition<T: std::str::FromStr>(text: &str) -> Result<(i32, T), &'static str> {
+    let parse = |(partition, value): (&str, &str)| {
+        Some((
+            partition.trim().parse().ok().filter(|number| *number >= 0)?,
+            value.trim().parse().ok()?,
+        ))
+    };
+    text.split_once([':', '='])
+        .and_then(parse)
+        .ok_or("expected a partition, a colon and its offsets")
 }

@@ -1,22 +1,22 @@
-//! `frazil redrive`, `frazil retype` and `frazil fill`.
+//! `frazil redrive`.
 
 use std::collections::{BTreeMap, HashSet};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
 use frazil_config::Config;
 use frazil_pipeline::batch::Batch;
 use frazil_pipeline::recovery::{Fetch, Position, Redrive};
-use frazil_pipeline::{Deployment, Error, Remedy};
+use frazil_pipeline::{Deployment, Error};
 use rdkafka::Message;
 
 use crate::kafka::{self, Cluster, Topic};
 use crate::reports::describe_ingest;
-use crate::selection::{Selection, writer_of};
-use crate::text::{DRY_RUN, bytes, counted, say};
+use crate::selection::Selection;
+use crate::text::{DRY_RUN, say};
 
 #[derive(Args)]
-pub struct RedriveOptions {
+pub struct Options {
     #[command(flatten)]
     selection: Selection,
     /// Only the dead letters whose `error` holds this text
@@ -69,16 +69,11 @@ impl Fetch for FromKafka {
                 .map(|(topic, wanted)| self.read(topic, wanted))
                 .collect::<Result<_>>()
         };
-        tokio::task::block_in_place(read)
-            .map_err(|error| Error::new(Remedy::Configure, format!("{error:#}")))
+        tokio::task::block_in_place(read).map_err(|error| Error::configure(format!("{error:#}")))
     }
 }
 
-pub async fn redrive(
-    config: &Config,
-    deployment: &Deployment,
-    options: RedriveOptions,
-) -> Result<()> {
+pub async fn redrive(config: &Config, deployment: &Deployment, options: Options) -> Result<()> {
     let pipeline = options.selection.table(deployment)?;
     let fetch = FromKafka {
         cluster: Cluster::find(config, &deployment.services).await,
@@ -91,70 +86,6 @@ pub async fn redrive(
     if report.was_resumed {
         say!("These were left by a redrive that was cut short. Run it again for any others.");
     }
-    if options.dry_run {
-        say!("{DRY_RUN}");
-    }
-    Ok(())
-}
-
-#[derive(Args)]
-pub struct RetypeOptions {
-    /// A pipeline's table, or one that it routes to or derives
-    table: String,
-    /// With dots into structs, and `element` or `value` into lists and maps
-    column: String,
-    /// As in `columns`: string, double, "decimal(10,2)", "timestamptz(ms)", json …
-    #[arg(value_name = "TYPE")]
-    spelling: String,
-    /// Count what would happen to its values, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-}
-
-pub async fn retype(deployment: &Deployment, options: RetypeOptions) -> Result<()> {
-    let RetypeOptions { table, column, spelling, dry_run } = &options;
-    let (pipeline, table) = writer_of(deployment, table)?;
-    let report = pipeline.retype(&table, column, spelling, *dry_run).await?;
-    if report.was_done_before {
-        say!("`{column}` has been retyped to {spelling} already.");
-        return Ok(());
-    }
-    say!(
-        "{table}: `{column}` from {} to {spelling}, in {} ({})",
-        report.from,
-        counted(report.files, "file"),
-        bytes(report.bytes)
-    );
-    say!("  {} folded in from `_rescued`", counted(report.folded, "value"));
-    say!(
-        "  {} moved to `_rescued`, which the new type cannot hold",
-        counted(report.set_aside, "value")
-    );
-    if *dry_run {
-        say!("{DRY_RUN}");
-    }
-    Ok(())
-}
-
-#[derive(Args)]
-pub struct FillOptions {
-    /// The `table` of a [[pipeline.derive]]
-    table: String,
-    /// Count what would be added, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-}
-
-pub async fn fill(deployment: &Deployment, options: FillOptions) -> Result<()> {
-    let (pipeline, table) = writer_of(deployment, &options.table)?;
-    let derive = pipeline.config.derived.iter().find(|derive| derive.table == table);
-    let derive = derive.with_context(|| format!("{table} is not a derived table"))?;
-    let filled = pipeline.fill_derived(derive, options.dry_run).await?;
-    say!(
-        "{table}: {} added; the SQL fails on {}",
-        counted(filled.rows, "row"),
-        counted(filled.dead_letters, "record")
-    );
     if options.dry_run {
         say!("{DRY_RUN}");
     }
