@@ -1,5 +1,6 @@
 //! A Kafka consumer of one topic.
 
+pub mod bounds;
 mod cluster;
 mod events;
 mod inbox;
@@ -24,6 +25,9 @@ pub use self::inbox::Inbox;
 pub use self::message::{Raw, push};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Offsets, by partition.
+pub type Ranges = BTreeMap<i32, Range<i64>>;
 
 /// Whether librdkafka has left out records that it could not read, and would go on after them.
 pub fn skips_records(error: &KafkaError) -> bool {
@@ -149,7 +153,7 @@ impl Topic {
     }
 
     /// What Kafka holds, up to the first open transaction.
-    pub fn extents(&self, partitions: &[i32]) -> Result<BTreeMap<i32, Range<i64>>> {
+    pub fn extents(&self, partitions: &[i32]) -> Result<Ranges> {
         let (starts, ends) =
             (self.look_up(partitions, Offset::Beginning)?, self.look_up(partitions, Offset::End)?);
         let extent =
@@ -162,7 +166,7 @@ impl Topic {
     }
 
     /// Those of every partition.
-    pub fn all_extents(&self) -> Result<BTreeMap<i32, Range<i64>>> {
+    pub fn all_extents(&self) -> Result<Ranges> {
         self.extents(&self.partitions()?)
     }
 

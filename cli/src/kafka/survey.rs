@@ -1,7 +1,6 @@
 //! Questions about a topic that are answered by looking into it.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
@@ -11,11 +10,9 @@ use rdkafka::error::KafkaError;
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset};
 
-use super::{REQUEST_TIMEOUT, Topic};
+use super::{REQUEST_TIMEOUT, Ranges, Topic};
 
 const SILENCE: Duration = Duration::from_secs(30);
-
-type Ranges = BTreeMap<i32, Range<i64>>;
 
 impl Topic {
     /// Visits the committed records in these ranges.

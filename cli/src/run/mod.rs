@@ -1,6 +1,5 @@
 //! `frazil run`: reads Kafka itself, and does the work of all three functions.
 
-mod bounds;
 mod progress;
 mod reader;
 
@@ -17,10 +16,10 @@ use futures::future::join_all;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::{Instant, sleep};
 
-pub use self::bounds::Position;
 use self::progress::Tally;
 use self::reader::Reader;
 use crate::kafka::Cluster;
+use crate::kafka::bounds::Position;
 use crate::reports::describe_ingest;
 use crate::selection::TopicSelection;
 use crate::text::say;

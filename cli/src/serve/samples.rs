@@ -1,6 +1,6 @@
 //! Each pipeline's last hour, for the console's plots. It is kept in memory only.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,8 +9,7 @@ use frazil_pipeline::Pipeline;
 use frazil_pipeline::status::Pulse;
 use serde::Serialize;
 
-use crate::kafka::Topic;
-use crate::run::Position;
+use crate::kafka::{Ranges, Topic, bounds};
 use crate::views::Views;
 
 const INTERVAL: Duration = Duration::from_secs(5);
@@ -115,12 +114,12 @@ async fn lag(
 ) -> Result<Option<i64>> {
     let Some(cluster) = views.cluster().await?.cloned() else { return Ok(None) };
     let (config, topic, taken) = (pipeline.config.clone(), known.take(), pulse.taken.clone());
-    let look = move || -> Result<(Arc<Topic>, BTreeMap<_, _>)> {
+    let look = move || -> Result<(Arc<Topic>, Ranges)> {
         let connect = || Topic::of(&cluster, &config).map(Arc::new);
         let topic = topic.map_or_else(connect, Ok)?;
         // This renews a login.
         topic.poll(Duration::ZERO);
-        Position::tails(&topic, config.reading.start, &taken).map(|tails| (topic, tails))
+        bounds::tails(&topic, config.reading.start, &taken).map(|tails| (topic, tails))
     };
     let (topic, tails) = tokio::task::spawn_blocking(look).await??;
     *known = Some(topic);

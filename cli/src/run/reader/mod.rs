@@ -19,8 +19,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use super::bounds::{Position, resume_at};
 use super::{Job, PATIENCE};
+use crate::kafka::bounds::{Position, awaits_first_run, resume_at};
 use crate::kafka::{self, Inbox, Raw, Topic};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -122,7 +122,7 @@ impl<'a> Reader<'a> {
             reader.assign(partitions)?;
             return Ok(reader);
         }
-        if Position::awaits_first_run(config.reading.start, &reader.taken()?) {
+        if awaits_first_run(config.reading.start, &reader.taken()?) {
             // Recorded now, so that a restart does not skip what came in between.
             extents
                 .iter()

@@ -1,6 +1,5 @@
 //! Where each partition is to be read from, by the ledger's and Kafka's account.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
@@ -9,7 +8,8 @@ use frazil_ledger::Spans;
 use frazil_pipeline::Taken;
 
 use super::{Assigned, ENDLESS, Reader, retryable};
-use crate::run::bounds::{Position, resume_at};
+use crate::kafka::Ranges;
+use crate::kafka::bounds::{self, resume_at};
 
 const RECHECK_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -37,15 +37,11 @@ impl Reader<'_> {
         )
     }
 
-    pub(super) fn wanted(
-        &self,
-        extents: &BTreeMap<i32, Range<i64>>,
-        taken: &Taken,
-    ) -> Result<BTreeMap<i32, Range<i64>>> {
+    pub(super) fn wanted(&self, extents: &Ranges, taken: &Taken) -> Result<Ranges> {
         let (options, start) = (&self.job.options, self.job.pipeline.config.reading.start);
         let starts = self.patiently(|| match options.from {
             Some(from) => from.resolve(&self.topic, extents),
-            None => Position::starts(&self.topic, start, extents, taken),
+            None => bounds::starts(&self.topic, start, extents, taken),
         })?;
         let end = |number| {
             self.ends.get(&number).copied().unwrap_or(if options.has_end() { 0 } else { ENDLESS })

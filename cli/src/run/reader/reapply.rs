@@ -8,13 +8,13 @@ use frazil_pipeline::batch::Batch;
 use rdkafka::Message;
 
 use super::{Reader, retryable};
-use crate::kafka::{self, Topic};
+use crate::kafka::{self, Ranges, Topic};
 
 /// Offsets read at a time from each partition.
 const STEP: i64 = 20_000;
 
 impl Reader<'_> {
-    pub(super) fn reapply(&mut self, extents: &BTreeMap<i32, Range<i64>>) -> Result<()> {
+    pub(super) fn reapply(&mut self, extents: &Ranges) -> Result<()> {
         let (taken, config) = (self.taken()?, &self.job.pipeline.config);
         let is_asked =
             self.job.options.from.is_some() && !std::mem::replace(&mut self.has_reapplied, true);
@@ -58,7 +58,7 @@ fn read_on(
     let step = |(partition, next): (&i32, &i64)| {
         (*partition, *next..extents[partition].end.clamp(*next, next + STEP))
     };
-    let (mut ranges, mut batch): (BTreeMap<_, _>, _) =
+    let (mut ranges, mut batch): (Ranges, _) =
         (next.iter().map(step).collect(), Batch::new(&config.topic, 0));
     ranges.iter().for_each(|(partition, range)| _ = batch.open(*partition, range.start));
     topic.read(ranges.clone(), |message| {

@@ -1,24 +1,19 @@
 //! From a name in a query or a catalog request to a table, with or without its uncommitted records.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+mod tail;
+
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use frazil_config::{Config, nearest};
 use frazil_ledger::Cause;
-use frazil_pipeline::batch::Batch;
 use frazil_pipeline::view::{Draft, Set, View};
-use frazil_pipeline::{Deadline, Deployment, Error, Pipeline, Remedy};
+use frazil_pipeline::{Deployment, Error, Pipeline, Remedy};
 use itertools::Itertools;
-use rdkafka::Message;
 use tokio::sync::OnceCell;
 
-use crate::kafka::{self, Cluster, Topic};
-use crate::run::Position;
+use crate::kafka::Cluster;
 
-/// Of records that no ingest has taken. Their Parquet goes to a temporary folder.
-const MAX_TAIL_BYTES: usize = 8 << 30;
 const ATTEMPTS: usize = 3;
 
 pub struct Views {
@@ -151,54 +146,10 @@ impl Views {
         let draft = Draft::begin(writers, name).await?;
         if let Some(cluster) = self.cluster().await? {
             for pipeline in &draft.pipelines {
-                let taken = take_tail(cluster.clone(), pipeline).await;
+                let taken = tail::ingest(cluster.clone(), pipeline).await;
                 taken.with_context(|| format!("the tail of {}", pipeline.config.topic))?;
             }
         }
         Ok(draft.finish(set).await?)
     }
-}
-
-/// Reads the next batch while the last is being taken.
-async fn take_tail(cluster: Cluster, pipeline: &Pipeline) -> Result<()> {
-    let (config, taken) = (pipeline.config.clone(), pipeline.taken().await?);
-    let (sender, mut batches) = tokio::sync::mpsc::channel(1);
-    let reading = tokio::task::spawn_blocking(move || {
-        let topic = Topic::of(&cluster, &config)?;
-        let tails = Position::tails(&topic, config.reading.start, &taken)?;
-        read_batches(&topic, &config, tails, |batch| sender.blocking_send(batch).is_ok())
-    });
-    while let Some(batch) = batches.recv().await {
-        pipeline.ingest(&batch, Deadline::NONE).await?;
-    }
-    reading.await?
-}
-
-fn read_batches(
-    topic: &Topic,
-    config: &frazil_config::Pipeline,
-    ranges: BTreeMap<i32, Range<i64>>,
-    mut send: impl FnMut(Batch) -> bool,
-) -> Result<()> {
-    let mut next: BTreeMap<_, _> =
-        ranges.iter().map(|(partition, range)| (*partition, range.start)).collect();
-    let (mut batch, mut sent) = (Batch::new(&config.topic, 0), 0);
-    topic.read_while(ranges, |message| {
-        let next = next.get_mut(&message.partition()).expect("it was asked for");
-        batch.open(message.partition(), std::mem::replace(next, message.offset() + 1));
-        kafka::push(&mut batch, message);
-        if !batch.is_full(config.reading.batch_size) {
-            return true;
-        }
-        sent += config.reading.batch_size;
-        sent <= MAX_TAIL_BYTES && send(std::mem::replace(&mut batch, Batch::new(&config.topic, 0)))
-    })?;
-    ensure!(
-        sent <= MAX_TAIL_BYTES,
-        "over 8 GiB of it have not been ingested; let the pipeline catch up, or query the coldset"
-    );
-    if batch.record_count() > 0 {
-        send(batch);
-    }
-    Ok(())
 }
