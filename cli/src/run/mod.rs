@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use frazil_config::Job;
 use frazil_ledger::Cause;
 use frazil_pipeline::{Deadline, Error, Pipeline, Remedy};
 use futures::future::join_all;
@@ -56,7 +57,7 @@ impl Options {
 }
 
 /// What one pipeline's reader and its timers share.
-struct Job {
+struct Worker {
     pipeline: Arc<Pipeline>,
     cluster: Cluster,
     options: Options,
@@ -64,19 +65,20 @@ struct Job {
     stopping: Arc<AtomicBool>,
 }
 
-/// Each pipeline to be run, with its cluster and its bounds.
-async fn choose(
+/// One for each pipeline that is to be run.
+async fn workers(
     config_file: &Path,
     options: Options,
-) -> Result<Vec<(Arc<Pipeline>, Cluster, Options)>> {
+    stopping: &Arc<AtomicBool>,
+) -> Result<Vec<Arc<Worker>>> {
     let config = crate::load(config_file)?;
     ensure!(!crate::is_job_file(config_file), "a job file is run as `frazil run JOB.json`");
-    let configs = match &options.job {
-        Some(file) => frazil_config::Job::load_all(file, config_file)?,
-        None => vec![frazil_config::Job { config, max_offset: None }],
+    let jobs = match &options.job {
+        Some(file) => Job::load_all(file, config_file)?,
+        None => vec![Job { config, max_offset: None }],
     };
-    let mut chosen = Vec::new();
-    for frazil_config::Job { config, max_offset } in configs {
+    let mut workers = Vec::new();
+    for Job { config, max_offset } in jobs {
         ensure!(!config.pipelines.is_empty(), "the config has no [[pipeline]]; name a job file");
         let deployment = crate::connect(&config).await?;
         let cluster = Cluster::find(&config, &deployment.services).await?;
@@ -87,35 +89,34 @@ async fn choose(
         let to = max_offset.map(Position::Offset).or(options.to);
         let options =
             Options { until_end: options.until_end || max_offset.is_some(), to, ..options.clone() };
-        chosen.extend(
-            pipelines.into_iter().map(|pipeline| (pipeline, cluster.clone(), options.clone())),
-        );
+        workers.extend(pipelines.into_iter().map(|pipeline| {
+            Arc::new(Worker {
+                pipeline,
+                cluster: cluster.clone(),
+                options: options.clone(),
+                tally: Arc::default(),
+                stopping: stopping.clone(),
+            })
+        }));
     }
-    Ok(chosen)
+    Ok(workers)
 }
 
 pub async fn run(config_file: &Path, options: Options) -> Result<()> {
-    let (chosen, stopping) =
-        (choose(config_file, options).await?, Arc::new(AtomicBool::new(false)));
-    tokio::spawn(stop_on_signal(stopping.clone())?);
-    let job = |(pipeline, cluster, options)| {
-        Arc::new(Job {
-            pipeline,
-            cluster,
-            options,
-            tally: Arc::default(),
-            stopping: stopping.clone(),
-        })
-    };
-    let jobs: Vec<_> = chosen.into_iter().map(job).collect();
-    let line = progress::Line::start(jobs.iter().map(|job| job.tally.clone()).collect());
-    let outcomes = join_all(jobs.iter().map(|job| job.clone().run(jobs.len() > 1))).await;
+    let stopping = Arc::new(AtomicBool::new(false));
+    let workers = workers(config_file, options, &stopping).await?;
+    tokio::spawn(stop_on_signal(stopping)?);
+    let line = progress::Line::start(workers.iter().map(|worker| worker.tally.clone()).collect());
+    let outcomes =
+        join_all(workers.iter().map(|worker| worker.clone().run(workers.len() > 1))).await;
     drop(line);
 
     let mut failures = Vec::new();
-    for (job, outcome) in jobs.iter().zip(outcomes) {
+    for (worker, outcome) in workers.iter().zip(outcomes) {
         match outcome {
-            Ok(()) => say!("{}: {}", job.pipeline.config.name, describe_ingest(job.tally.counts())),
+            Ok(()) => {
+                say!("{}: {}", worker.pipeline.config.name, describe_ingest(worker.tally.counts()))
+            }
             Err(error) => failures.push(format!("{error:#}")),
         }
     }
@@ -139,7 +140,7 @@ fn stop_on_signal(stopping: Arc<AtomicBool>) -> Result<impl Future<Output = ()>>
     })
 }
 
-impl Job {
+impl Worker {
     fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
     }
@@ -161,12 +162,13 @@ impl Job {
         }
         let mut timers = tokio::task::JoinSet::new();
         timers.spawn(self.clone().commit_regularly());
+        // A table is maintained once, however many topics feed it.
         if !self.options.has_end() && self.pipeline.config.topic == self.pipeline.config.topics[0] {
             timers.spawn(self.clone().maintain_regularly());
         }
-        let (job, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        let (worker, runtime) = (self.clone(), tokio::runtime::Handle::current());
         let read =
-            tokio::task::spawn_blocking(move || Reader::start(&job, runtime)?.read()).await?;
+            tokio::task::spawn_blocking(move || Reader::start(&worker, runtime)?.read()).await?;
         timers.shutdown().await;
 
         let committed = self.commit().await;

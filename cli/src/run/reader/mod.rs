@@ -19,7 +19,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
-use super::{Job, PATIENCE};
+use super::{PATIENCE, Worker};
 use crate::kafka::bounds::{Position, awaits_first_run, resume_at};
 use crate::kafka::{self, Inbox, Raw, Topic};
 
@@ -41,7 +41,7 @@ struct Assigned {
 }
 
 pub(super) struct Reader<'a> {
-    job: &'a Arc<Job>,
+    worker: &'a Arc<Worker>,
     topic: Arc<Topic>,
     inbox: Inbox,
     runtime: Handle,
@@ -75,12 +75,12 @@ fn retryable(error: anyhow::Error) -> Error {
 }
 
 impl<'a> Reader<'a> {
-    pub fn start(job: &'a Arc<Job>, runtime: Handle) -> Result<Self> {
-        let (config, options) = (&job.pipeline.config, &job.options);
+    pub fn start(worker: &'a Arc<Worker>, runtime: Handle) -> Result<Self> {
+        let (config, options) = (&worker.pipeline.config, &worker.options);
         let connect = if options.has_end() { Topic::connect } else { Topic::connect_to_follow };
-        let topic = Arc::new(connect(&job.cluster, &config.topic, &config.consumer_group())?);
+        let topic = Arc::new(connect(&worker.cluster, &config.topic, &config.consumer_group())?);
         let mut partitions = topic.partitions()?;
-        job.pipeline.know_partitions(partitions.len());
+        worker.pipeline.know_partitions(partitions.len());
         if !options.partition.is_empty() {
             ensure!(
                 options.partition.iter().all(|asked| partitions.contains(asked)),
@@ -101,7 +101,7 @@ impl<'a> Reader<'a> {
             );
         }
         let mut reader = Self {
-            job,
+            worker,
             ends: if options.has_end() { end.resolve(&topic, &extents)? } else { BTreeMap::new() },
             inbox: Inbox::new(topic.clone())?,
             topic,
@@ -134,9 +134,9 @@ impl<'a> Reader<'a> {
     }
 
     pub fn read(mut self) -> Result<()> {
-        while !self.job.is_stopping() {
+        while !self.worker.is_stopping() {
             self.fill()?;
-            let config = &self.job.pipeline.config;
+            let config = &self.worker.pipeline.config;
             if self.batch.is_full(config.reading.batch_size)
                 || self.batch_began.elapsed() >= config.reading.batch_window
             {
@@ -150,7 +150,7 @@ impl<'a> Reader<'a> {
             }
             let own_share_done =
                 self.is_assigned && self.assigned.values().all(|partition| partition.finished);
-            if self.job.options.has_end() && own_share_done && self.all_is_taken()? {
+            if self.worker.options.has_end() && own_share_done && self.all_is_taken()? {
                 return Ok(());
             }
         }
@@ -172,7 +172,7 @@ impl<'a> Reader<'a> {
             }
             self.inbox.refill(TICK);
         }
-        let size = self.job.pipeline.config.reading.batch_size;
+        let size = self.worker.pipeline.config.reading.batch_size;
         while !self.batch.is_full(size)
             && let Some(fetched) = self.inbox.next()
         {
@@ -235,14 +235,14 @@ impl<'a> Reader<'a> {
         let failing_for = self.failing_since.get_or_insert_with(Instant::now).elapsed();
         let message = format!(
             "reading {}: {error} {}",
-            self.job.pipeline.config.topic,
+            self.worker.pipeline.config.topic,
             self.topic.last_error()
         );
         match error.rdkafka_error_code() {
             Some(AutoOffsetReset) => self.must_reposition = true,
             Some(TopicAuthorizationFailed | GroupAuthorizationFailed | Fatal) => bail!(message),
             _ if kafka::skips_records(&error) => bail!(message),
-            _ if self.job.options.has_end() && failing_for > PATIENCE => bail!(message),
+            _ if self.worker.options.has_end() && failing_for > PATIENCE => bail!(message),
             _ => tracing::warn!("{message}"),
         }
         Ok(())
@@ -260,21 +260,21 @@ impl<'a> Reader<'a> {
         if self.batch.partitions.is_empty() {
             return Ok(());
         }
-        let most = if self.job.pipeline.config.takes_changes() { 1 } else { MAX_IN_FLIGHT };
+        let most = if self.worker.pipeline.config.takes_changes() { 1 } else { MAX_IN_FLIGHT };
         if self.in_flight.len() >= self.runtime.metrics().num_workers().min(most) {
             self.settle()?;
         }
-        let spare = self.spares.pop().unwrap_or_else(|| empty_batch(&self.job.pipeline.config));
+        let spare = self.spares.pop().unwrap_or_else(|| empty_batch(&self.worker.pipeline.config));
         let mut turn = self.turn.take();
         turn.seems_new = self.batch.partitions.iter().all(|(number, of)| {
             self.assigned
                 .get(number)
                 .is_some_and(|known| known.taken_below <= Some(of.covers.start))
         });
-        let (job, batch) = (self.job.clone(), std::mem::replace(&mut self.batch, spare));
+        let (worker, batch) = (self.worker.clone(), std::mem::replace(&mut self.batch, spare));
         self.in_flight.push_back(self.runtime.spawn(async move {
-            let ingest = || job.pipeline.ingest_in_turn(&batch, Deadline::NONE, &turn);
-            let receipt = job.persevere(ingest).await;
+            let ingest = || worker.pipeline.ingest_in_turn(&batch, Deadline::NONE, &turn);
+            let receipt = worker.persevere(ingest).await;
             (batch, receipt)
         }));
         Ok(())
@@ -285,7 +285,7 @@ impl<'a> Reader<'a> {
         let Some(in_flight) = self.in_flight.pop_front() else { return Ok(()) };
         let (mut batch, receipt) = self.runtime.block_on(in_flight)?;
         let receipt = receipt?;
-        self.job.tally.add_ingest(receipt.counts);
+        self.worker.tally.add_ingest(receipt.counts);
         for (number, taken) in &receipt.progress {
             if let Some(partition) = self.assigned.get_mut(number) {
                 partition.taken_below = taken.spans.end();
@@ -296,7 +296,7 @@ impl<'a> Reader<'a> {
                     || resume_at(&partition.wanted, taken) > partition.next + WORTH_SKIPPING;
             }
         }
-        if self.job.options.from.is_none() {
+        if self.worker.options.from.is_none() {
             self.topic.report_offsets(
                 batch.partitions.iter().map(|(number, of)| (*number, of.covers.end)),
             );

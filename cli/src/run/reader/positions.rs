@@ -17,9 +17,10 @@ impl Reader<'_> {
     pub(super) fn assign(&mut self, partitions: Vec<i32>) -> Result<()> {
         self.flush()?;
         (self.is_assigned, self.must_reposition) = (true, false);
-        let control =
-            self.runtime.block_on(self.job.persevere(|| self.job.pipeline.check_running()))?;
-        if self.job.pipeline.config.upsert.is_some() {
+        let control = self
+            .runtime
+            .block_on(self.worker.persevere(|| self.worker.pipeline.check_running()))?;
+        if self.worker.pipeline.config.upsert.is_some() {
             self.reapply(&self.patiently(|| self.topic.extents(&partitions))?)?;
         }
         // In this order, and afresh after reapplying: older extents could end below what another
@@ -38,7 +39,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn wanted(&self, extents: &Ranges, taken: &Taken) -> Result<Ranges> {
-        let (options, start) = (&self.job.options, self.job.pipeline.config.reading.start);
+        let (options, start) = (&self.worker.options, self.worker.pipeline.config.reading.start);
         let starts = self.patiently(|| match options.from {
             Some(from) => from.resolve(&self.topic, extents),
             None => bounds::starts(&self.topic, start, extents, taken),
@@ -57,7 +58,7 @@ impl Reader<'_> {
         control: Option<u64>,
     ) -> Result<()> {
         let (pipeline, generation, taken) =
-            (&self.job.pipeline, taken.generation, taken.of(number));
+            (&self.worker.pipeline, taken.generation, taken.of(number));
         if let Some(end) = taken.spans.end().filter(|end| *end > extent.end)
             && self.patiently(|| self.topic.uncommitted_extents(&[number]))?[&number].end < end
         {
@@ -85,11 +86,11 @@ impl Reader<'_> {
     /// Waits out a broker's restart.
     fn patiently<T>(&self, request: impl Fn() -> Result<T>) -> Result<T> {
         let attempt = || std::future::ready(request().map_err(retryable));
-        Ok(self.runtime.block_on(self.job.persevere(attempt))?)
+        Ok(self.runtime.block_on(self.worker.persevere(attempt))?)
     }
 
     pub(super) fn taken(&self) -> Result<Taken> {
-        Ok(self.runtime.block_on(self.job.persevere(|| self.job.pipeline.taken()))?)
+        Ok(self.runtime.block_on(self.worker.persevere(|| self.worker.pipeline.taken()))?)
     }
 
     /// Other members of the group may still be at work on their partitions.

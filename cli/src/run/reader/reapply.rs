@@ -15,9 +15,9 @@ const STEP: i64 = 20_000;
 
 impl Reader<'_> {
     pub(super) fn reapply(&mut self, extents: &Ranges) -> Result<()> {
-        let (taken, config) = (self.taken()?, &self.job.pipeline.config);
+        let (taken, config) = (self.taken()?, &self.worker.pipeline.config);
         let is_asked =
-            self.job.options.from.is_some() && !std::mem::replace(&mut self.has_reapplied, true);
+            self.worker.options.from.is_some() && !std::mem::replace(&mut self.has_reapplied, true);
         let start = |(partition, wanted): (i32, Range<i64>)| {
             (
                 partition,
@@ -42,9 +42,11 @@ impl Reader<'_> {
             return Ok(());
         }
         tracing::warn!("{}: applying changes again, in order, from {from:?}", config.name);
-        let topic = Topic::of(&self.job.cluster, config)?;
+        let topic = Topic::of(&self.worker.cluster, config)?;
         let read = |next: &BTreeMap<i32, i64>| read_on(&topic, config, next).map_err(retryable);
-        self.job.tally.add_ingest(self.runtime.block_on(self.job.pipeline.reapply(from, read))?);
+        self.worker
+            .tally
+            .add_ingest(self.runtime.block_on(self.worker.pipeline.reapply(from, read))?);
         Ok(())
     }
 }
