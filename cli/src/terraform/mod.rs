@@ -1,32 +1,22 @@
 //! `frazil terraform`: what the module in `infra/` needs to know of a config.
 
+mod mappings;
+
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use frazil_config::{
     Catalog, Config, Conversion, Kafka, KafkaAuth, Ledger, Pipeline, Registry, RegistryKind,
-    Secret, SecretPlace, Start,
+    Secret, SecretPlace,
 };
-use serde::Serialize;
 use serde_json::{Value, json};
 
+pub use self::mappings::mappings;
 use crate::text::say;
 
 /// Longer than the minute between two ticks of a schedule, which may come some seconds late.
 const COMMIT_LOOP_SECONDS: u64 = 70;
 const MAX_SERVERS: usize = 10;
-const MAX_GROUP_LENGTH: usize = 200;
-
-/// One topic's event source mapping.
-#[derive(PartialEq, Serialize)]
-pub struct Mapping {
-    pub consumer_group: String,
-    starting_position: &'static str,
-    starting_timestamp: Option<String>,
-    pub batch_window_seconds: u64,
-    pub enabled: bool,
-    lambda_validates: Vec<&'static str>,
-}
 
 /// In the form of Terraform's `external` data source, which takes only strings.
 pub fn print(config: &Config) -> Result<()> {
@@ -215,64 +205,6 @@ fn describe_kafka(kafka: &Kafka) -> Result<Value> {
         "credentials_secret_arn": credentials,
         "root_ca_secret_arn": for_poller(kafka.root_ca.as_ref(), "root_ca", Some("certificate"))?,
     }))
-}
-
-pub fn mappings(config: &Config) -> Result<BTreeMap<&str, Mapping>> {
-    let mut mappings: BTreeMap<&str, Mapping> = BTreeMap::new();
-    for pipeline in &config.pipelines {
-        let mut wanted = mapping(deployment_name(config)?, pipeline)
-            .with_context(|| format!("pipeline {}", pipeline.name))?;
-        if let Some(other) = mappings.remove(&*pipeline.topic) {
-            wanted.batch_window_seconds =
-                wanted.batch_window_seconds.min(other.batch_window_seconds);
-            ensure!(
-                wanted == Mapping { batch_window_seconds: wanted.batch_window_seconds, ..other },
-                "the pipelines of {} share one event source mapping, so they need the same `start`, `consumer_group` and `paused`, and with `through_lambda` the same formats",
-                pipeline.topic
-            );
-        }
-        mappings.insert(&pipeline.topic, wanted);
-    }
-    Ok(mappings)
-}
-
-fn mapping(deployment: &str, pipeline: &Pipeline) -> Result<Mapping> {
-    let is_printable =
-        pipeline.name.len() <= 255 && pipeline.name.bytes().all(|byte| matches!(byte, b' '..=b'~'));
-    ensure!(is_printable, "CloudWatch needs a `name` of up to 255 printable ASCII characters");
-    let reading = &pipeline.reading;
-    let (starting_position, time) = match reading.start {
-        Start::Earliest => ("TRIM_HORIZON", None),
-        Start::At(time) => ("AT_TIMESTAMP", Some(time)),
-        Start::Latest => bail!(
-            "with `start = \"latest\"` Lambda can miss records whenever its mapping changes: give the present time instead"
-        ),
-    };
-    let consumer_group =
-        reading.consumer_group.clone().unwrap_or(format!("{deployment}.lambda.{}", pipeline.topic));
-    ensure!(
-        consumer_group.len() <= MAX_GROUP_LENGTH
-            && consumer_group.chars().all(|c| c.is_ascii_alphanumeric() || "-/*:_+=.@".contains(c)),
-        "Lambda needs a `consumer_group` of up to {MAX_GROUP_LENGTH} letters, digits and -/*:_+=.@"
-    );
-    let encoding = &pipeline.encoding;
-    let decoded = [("KEY", encoding.key.as_ref()), ("VALUE", Some(&encoding.value))];
-    Ok(Mapping {
-        consumer_group,
-        starting_position,
-        starting_timestamp: time
-            .map(|time| time.to_rfc3339_opts(chrono::SecondsFormat::Secs, true)),
-        batch_window_seconds: reading.mapping_window(),
-        enabled: !reading.paused,
-        lambda_validates: decoded
-            .into_iter()
-            .filter(|(_, codec)| {
-                encoding.through_lambda.is_some()
-                    && codec.is_some_and(|codec| codec.format.has_schema())
-            })
-            .map(|(part, _)| part)
-            .collect(),
-    })
 }
 
 fn describe_pipeline(config: &Config, pipeline: &Pipeline) -> Value {
