@@ -7,7 +7,7 @@ use arrow_array::RecordBatch;
 use clap::Args;
 use frazil_config::{Catalog, Config, Ledger};
 use frazil_decode::arrow_values::write_json;
-use frazil_pipeline::batch::Batch;
+use frazil_pipeline::batch::{Batch, INPUT_PARTITION};
 use frazil_pipeline::ingest::TablePreview;
 use frazil_pipeline::lines::LinesFile;
 use frazil_pipeline::{Pipeline, event, is_own_column};
@@ -105,7 +105,7 @@ fn print(pipeline: &Pipeline, table: &TablePreview, shown: usize) {
         say!("# {}", printable(&row_as_json(&table.schema, &table.rows, row)));
     }
     for (partition, offset, cause) in table.dead_letters.iter().take(shown) {
-        let place = if *partition < 0 {
+        let place = if *partition == INPUT_PARTITION {
             format!("line {offset}")
         } else {
             format!("partition {partition}, offset {offset}")

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap::Args;
 use frazil_ledger::Spans;
 use frazil_pipeline::recovery::{Replayed, unwrap_failure};
-use frazil_pipeline::{Deployment, connect_aws, event};
+use frazil_pipeline::{Deployment, event};
 use frazil_table::storage::{LocalStorage, S3Storage, Storage, list_all};
 
 use crate::invoke::read_json;
@@ -44,7 +44,7 @@ pub async fn replay(deployment: &Deployment, options: Options) -> Result<()> {
     let mut outcomes: BTreeMap<String, Replayed> = BTreeMap::new();
     for source in &options.sources {
         let s3 = if source.starts_with("s3://") {
-            Some(S3Storage::new(&connect_aws().await))
+            Some(S3Storage::new(deployment.services.aws().await))
         } else {
             None
         };

@@ -3,7 +3,7 @@
 use chrono::DateTime;
 use frazil_pipeline::batch::Batch;
 
-pub const TOPIC: &str = "demo.trips";
+const TOPIC: &str = "demo.trips";
 const PARTITIONS: i32 = 3;
 const TRIPS_PER_PARTITION: i64 = 2500;
 /// 2026-01-05, a Monday, in seconds since the epoch.

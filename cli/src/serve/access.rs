@@ -43,7 +43,7 @@ pub async fn guard(
     {
         let why =
             "without a token, this server answers only programs on its own machine, as localhost";
-        return Err(Failure::new(StatusCode::FORBIDDEN, "ForbiddenException", why));
+        return Err(Failure::forbidden(why));
     }
     let mut response = next.run(request).await;
     response.headers_mut().extend([

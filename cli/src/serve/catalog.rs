@@ -71,7 +71,7 @@ pub fn routes() -> Router<Arc<Server>> {
 }
 
 async fn refuse() -> Failure {
-    Failure::new(StatusCode::FORBIDDEN, "ForbiddenException", "this catalog is read-only")
+    Failure::forbidden("this catalog is read-only")
 }
 
 fn no_such(kind: &'static str, name: &str) -> Failure {
@@ -83,9 +83,7 @@ async fn config(Query(Parameters { warehouse, .. }): Query<Parameters>) -> Reply
         Some(set) => json!({"prefix": set.name()}),
         None if warehouse.is_empty() => json!({}),
         None => {
-            return Err(Failure::new(
-                StatusCode::BAD_REQUEST,
-                "BadRequestException",
+            return Err(Failure::bad_request(
                 "the warehouse must be coldset, hotset, merged or none",
             ));
         }

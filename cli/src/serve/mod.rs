@@ -65,6 +65,14 @@ impl Failure {
     fn new(status: StatusCode, kind: &'static str, message: impl Into<String>) -> Self {
         Self { status, kind, message: message.into() }
     }
+
+    fn bad_request(why: impl Into<String>) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, "BadRequestException", why)
+    }
+
+    fn forbidden(why: &str) -> Self {
+        Self::new(StatusCode::FORBIDDEN, "ForbiddenException", why)
+    }
 }
 
 impl<E: Into<anyhow::Error>> From<E> for Failure {

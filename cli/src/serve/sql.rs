@@ -8,7 +8,7 @@ use anyhow::Context;
 use axum::Json;
 use axum::extract::State;
 use axum::extract::rejection::JsonRejection;
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use bytesize::ByteSize;
 use clap::Args;
@@ -38,15 +38,11 @@ pub struct Question {
     query: String,
 }
 
-fn refused(why: impl Into<String>) -> Failure {
-    Failure::new(StatusCode::BAD_REQUEST, "BadRequestException", why)
-}
-
 pub async fn answer(
     State(server): State<Arc<Server>>,
     question: Result<Json<Question>, JsonRejection>,
 ) -> Result<Response, Failure> {
-    let question = question.map_err(|why| refused(why.body_text()))?;
+    let question = question.map_err(|why| Failure::bad_request(why.body_text()))?;
     let (limits, _turn) = (&server.limits, server.turns.acquire().await?);
     // A process that is ended leaves its temporary files behind.
     let scratch = tempfile::TempDir::with_prefix("frazil-")?;
@@ -72,7 +68,10 @@ pub async fn answer(
     let (mut reply, mut complaints) = (Vec::new(), String::new());
     let read = async {
         match (&mut output).take(MAX_REPLY_BYTES).read_to_end(&mut reply).await? as u64 {
-            MAX_REPLY_BYTES => Err(refused("the reply would be larger than 64 MiB")),
+            MAX_REPLY_BYTES => Err(Failure::bad_request(format!(
+                "the reply would be larger than {} MiB",
+                MAX_REPLY_BYTES >> 20
+            ))),
             _ => Ok(()),
         }
     };
@@ -81,7 +80,7 @@ pub async fn answer(
         let why =
             Vec::from_iter(complaints.lines().filter_map(|line| line.strip_prefix("error: ")))
                 .join("\n");
-        return Err(refused(if why.is_empty() {
+        return Err(Failure::bad_request(if why.is_empty() {
             "the query was ended, perhaps for want of memory".into()
         } else {
             why

@@ -14,8 +14,7 @@ use frazil_pipeline::view::{Set, View};
 use frazil_query::{Answer, Query, Sources};
 use futures::TryStreamExt;
 
-pub use self::output::Format;
-use self::output::Output;
+use self::output::{Format, Output};
 use crate::text::{bytes, grouped};
 use crate::views::{Views, split_view};
 
@@ -25,6 +24,8 @@ const TABLE_ROWS: usize = 1000;
 const WORKING_MEMORY: u64 = 4 << 30;
 /// Planning recurses as deeply as a statement is nested.
 const STACK_BYTES: usize = 256 << 20;
+/// More than the parser accepts, so that a query is refused and never cut short.
+const MAX_INPUT_BYTES: u64 = 2 << 20;
 
 #[derive(Args)]
 pub struct Options {
@@ -69,7 +70,7 @@ pub fn sql(config: frazil_config::Config, options: Options) -> Result<()> {
 async fn run(views: &Views, options: Options) -> Result<()> {
     let mut text = options.query;
     if text == "-" {
-        text = std::io::read_to_string(std::io::stdin().take(2 << 20))?;
+        text = std::io::read_to_string(std::io::stdin().take(MAX_INPUT_BYTES))?;
     }
     let (query, mut opened) = (Query::parse(&text).map_err(Error::msg)?, Vec::new());
     let mut answer = if query.asks_for_tables() {
