@@ -47,10 +47,6 @@ impl DynamoDbStore {
         format!("DynamoDB {operation} on table {}", self.table)
     }
 
-    fn throttled(&self, operation: &str) -> Error {
-        Error::Unavailable(format!("{}: throttled", self.action(operation)))
-    }
-
     /// The body of a success or of a cancelled transaction. The request must bear repeating.
     async fn call(&self, operation: &str, input: &Value) -> Result<Value> {
         let (action, mut attempts) = (self.action(operation), 0);
@@ -66,6 +62,30 @@ impl DynamoDbStore {
                 return outcome;
             }
         }
+    }
+
+    /// Calls until no request is left `unprocessed`, and gives each reply. `entry` makes the
+    /// table's entry in `RequestItems`.
+    async fn batch(
+        &self,
+        operation: &str,
+        mut requests: Vec<Value>,
+        entry: fn(Vec<Value>) -> Value,
+        unprocessed: fn(&Value) -> &Value,
+    ) -> Result<Vec<Value>> {
+        let mut replies = Vec::new();
+        for wait in BATCH_WAITS_MS {
+            pause(wait).await;
+            let mut input = json!({});
+            input["RequestItems"][&self.table] = entry(requests);
+            let reply = self.call(operation, &input).await?;
+            requests = list(unprocessed(&reply)).into();
+            replies.push(reply);
+            if requests.is_empty() {
+                return Ok(replies);
+            }
+        }
+        Err(Error::Unavailable(format!("{}: throttled", self.action(operation))))
     }
 
     fn conditional_put(&self, Put { item, expected }: Put) -> Value {
@@ -102,17 +122,12 @@ impl DynamoDbStore {
 
     async fn delete_batch(&self, keys: &[Key]) -> Result<()> {
         let request = |key| json!({"DeleteRequest": {"Key": key_attributes(key)}});
-        let mut requests: Vec<_> = keys.iter().map(request).collect();
-        for wait in BATCH_WAITS_MS {
-            pause(wait).await;
-            let input = json!({"RequestItems": {&self.table: requests}});
-            let reply = self.call("BatchWriteItem", &input).await?;
-            requests = list(of_the_table(&reply["UnprocessedItems"])).into();
-            if requests.is_empty() {
-                return Ok(());
-            }
-        }
-        Err(self.throttled("BatchWriteItem"))
+        let requests = keys.iter().map(request).collect();
+        self.batch("BatchWriteItem", requests, Value::Array, |reply| {
+            of_the_table(&reply["UnprocessedItems"])
+        })
+        .await
+        .map(drop)
     }
 }
 
@@ -182,23 +197,21 @@ fn item(attributes: &Value) -> Result<Item> {
 #[async_trait]
 impl Store for DynamoDbStore {
     async fn get(&self, keys: &[Key]) -> Result<Vec<Option<Item>>> {
-        let mut wanted: Vec<_> = keys.iter().map(key_attributes).collect();
+        let wanted = keys.iter().map(key_attributes).collect();
+        let entry = |keys| {
+            Value::from_iter([("ConsistentRead", true.into()), ("Keys", Value::Array(keys))])
+        };
+        let replies = self
+            .batch("BatchGetItem", wanted, entry, |reply| {
+                &of_the_table(&reply["UnprocessedKeys"])["Keys"]
+            })
+            .await?;
         let mut found = HashMap::new();
-        for wait in BATCH_WAITS_MS {
-            pause(wait).await;
-            let mut input = json!({"RequestItems": {&self.table: {"ConsistentRead": true}}});
-            input["RequestItems"][&self.table]["Keys"] = wanted.into();
-            let reply = self.call("BatchGetItem", &input).await?;
-            for attributes in list(of_the_table(&reply["Responses"])) {
-                let item = item(attributes)?;
-                found.insert(item.key.clone(), item);
-            }
-            wanted = list(&of_the_table(&reply["UnprocessedKeys"])["Keys"]).into();
-            if wanted.is_empty() {
-                return Ok(keys.iter().map(|key| found.remove(key)).collect());
-            }
+        for attributes in replies.iter().flat_map(|reply| list(of_the_table(&reply["Responses"]))) {
+            let item = item(attributes)?;
+            found.insert(item.key.clone(), item);
         }
-        Err(self.throttled("BatchGetItem"))
+        Ok(keys.iter().map(|key| found.remove(key)).collect())
     }
 
     async fn put_all(&self, puts: Vec<Put>) -> Result<bool> {
