@@ -147,16 +147,20 @@ impl Ledger {
         version: u64,
         value: &impl format::Stored,
     ) -> Result<bool> {
-        let item = Item { key, version, body: format::encode(value) };
-        self.store.put_all(vec![Put { item, expected }]).await
+        self.store.put_all(vec![put(key, expected, version, value)]).await
     }
 
     /// Moves the cursors and adds the result, or, if a cursor has changed, does neither.
     pub async fn register(&self, result: &WriteResult, changes: &[CursorChange]) -> Result<bool> {
-        let mut puts = cursor_puts(result.table, result.id, changes);
-        let item =
-            Item { key: self.result_key(result), version: result.id, body: format::encode(result) };
-        puts.push(Put { item, expected: None });
+        let cursors = changes.iter().map(|change| {
+            put(
+                cursor_key(result.table, &change.stream),
+                change.expected,
+                result.id,
+                &change.cursor,
+            )
+        });
+        let puts = cursors.chain([put(self.result_key(result), None, result.id, result)]).collect();
         self.store.put_all(puts).await
     }
 
@@ -245,16 +249,8 @@ fn cursor_key(table: Uuid, stream: &StreamId) -> Key {
     }
 }
 
-fn cursor_puts(table: Uuid, version: u64, changes: &[CursorChange]) -> Vec<Put> {
-    let put = |change: &CursorChange| Put {
-        item: Item {
-            key: cursor_key(table, &change.stream),
-            version,
-            body: format::encode(&change.cursor),
-        },
-        expected: change.expected,
-    };
-    changes.iter().map(put).collect()
+fn put(key: Key, expected: Option<u64>, version: u64, value: &impl format::Stored) -> Put {
+    Put { item: Item { key, version, body: format::encode(value) }, expected }
 }
 
 fn versioned<T: DeserializeOwned>(item: &Item) -> Result<Versioned<T>> {

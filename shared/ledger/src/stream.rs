@@ -10,7 +10,8 @@ use crate::Spans;
 /// One Kafka partition in one life of its topic, or one input file.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StreamId {
-    /// A topic; or `input:<hash>`, `replay:<topic>` or `redrive:<uuid>`, which no topic can be named.
+    /// A topic; or `input:<hash>`, `replay:<topic>`, `redrive:<uuid>` or `again:<uuid>`, which no
+    /// topic can be named.
     pub source: String,
     pub generation: i32,
     pub partition: i32,
