@@ -11,7 +11,7 @@ use crate::{CatalogTraits, Declared};
 
 /// No column of a record may have these names. The first are Frazil's own. Engines give the others
 /// to metadata columns, and would read those in a column's place.
-pub const RESERVED_NAMES: [&str; 22] = [
+pub const RESERVED_NAMES: [&str; 24] = [
     "_kafka_topic",
     "_kafka_partition",
     "_kafka_offset",
@@ -22,6 +22,8 @@ pub const RESERVED_NAMES: [&str; 22] = [
     "_kafka_tombstone",
     "_kafka_redrive_offset",
     "_kafka_change",
+    "_kafka_move",
+    "_kafka_note",
     "_kafka_origin",
     "_rescued",
     "_file",

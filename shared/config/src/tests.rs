@@ -143,6 +143,14 @@ fn columns_that_no_table_could_have_are_refused() {
 }
 
 #[test]
+fn the_hidden_columns_of_an_upsert_are_reserved() {
+    for name in ["_kafka_change", "_kafka_move", "_kafka_note"] {
+        let found = problems(&format!("{MINIMAL}columns = {{ {name} = 'long' }}"));
+        assert!(found[0].contains("the name is reserved"), "{found:?}");
+    }
+}
+
+#[test]
 fn the_reference_page_is_what_the_parser_says() {
     let page = include_str!("../../../docs/settings.md");
     assert!(page == reference_page(), "run `frazil schema --markdown > docs/settings.md`");
