@@ -1,6 +1,6 @@
 //! One `[[pipeline]]`: a topic and the table that it feeds.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use frazil_decode::Exclusions;
 use iceberg::spec::FormatVersion;
@@ -111,11 +111,9 @@ impl Pipeline {
 
     /// The tables that the config names for it.
     pub fn named_tables(&self) -> Vec<String> {
-        let routed = self.route.iter().flat_map(|route| route.tables.values().cloned());
-        let mut tables: Vec<_> =
-            [self.table.clone(), self.dead_letter_table()].into_iter().chain(routed).collect();
-        tables[2..].sort();
-        tables.dedup();
+        let routed = BTreeSet::from_iter(self.route.iter().flat_map(|route| route.tables.values()));
+        let mut tables = vec![self.table.clone(), self.dead_letter_table()];
+        tables.extend(routed.into_iter().cloned());
         tables.extend(self.derived.iter().flat_map(Derive::tables));
         tables
     }

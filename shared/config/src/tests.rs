@@ -82,6 +82,19 @@ fn two_pipelines_cannot_share_a_table() {
 }
 
 #[test]
+fn routes_may_share_a_table_but_not_that_of_the_dead_letters() {
+    let route = |tables| format!("{MINIMAL}route = {{ field = 'f', tables = {{ {tables} }} }}");
+    assert_eq!(
+        parse(&route("a = 'ns.v', b = 'ns.u', c = 'ns.v'")).pipelines[0].named_tables(),
+        ["ns.t", "ns.t_dead_letters", "ns.u", "ns.v"]
+    );
+    assert_eq!(
+        problems(&route("a = 'ns.t_dead_letters'")),
+        ["frazil.toml:1: another pipeline already writes to `ns.t_dead_letters`"]
+    );
+}
+
+#[test]
 fn declared_columns_nest_by_path_and_by_type() {
     let columns = r#"columns = { "geo.lat" = "DOUBLE", geo.lon = "double", "`a.b`" = "long", m = "map<string, list<struct<x: int>>>" }"#;
     let config = parse(&format!("{MINIMAL}{columns}"));
