@@ -1,12 +1,10 @@
-//! `[catalog]` and `[ledger]`.
+//! `[catalog]`.
 
 use std::path::{Path, PathBuf};
 
 use crate::Secret;
-use crate::address::{arn, file_url, http_url, location, s3_url};
+use crate::address::{LOCAL_FOLDER, arn, file_url, http_url, location, s3_url};
 use crate::section::Section;
-
-const LOCAL_FOLDER: &str = "frazil-data";
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Catalog {
@@ -110,7 +108,7 @@ impl Catalog {
         if let Self::Rest(rest) = self { Some(rest) } else { None }
     }
 
-    pub fn secret(&self) -> Option<&Secret> {
+    pub(crate) fn secret(&self) -> Option<&Secret> {
         match self.rest()?.login.as_ref()? {
             CatalogLogin::Token(secret) | CatalogLogin::OAuth2 { client_secret: secret, .. } => {
                 Some(secret)
@@ -234,33 +232,5 @@ impl CatalogLogin {
                 .complain("a catalog takes only one of a token, `sigv4_service` and `client_id`");
         }
         logins.into_iter().flatten().next()
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Ledger {
-    Sqlite { database: PathBuf },
-    DynamoDb { table: String },
-}
-
-impl Ledger {
-    pub(crate) fn read(section: Option<Section>, folder: &Path) -> Option<Self> {
-        let Some(mut section) = section else {
-            return Some(Self::Sqlite { database: folder.join(LOCAL_FOLDER).join("ledger.db") });
-        };
-        if section.has("dynamodb_table") == section.has("path") {
-            section.complain("[ledger] needs either `dynamodb_table` or `path`");
-        }
-        let table = section
-            .key(
-                "dynamodb_table",
-                "A DynamoDB table. Terraform creates it, and names the functions after it.",
-            )
-            .text();
-        let path = section.key("path", "A SQLite file, for processes on one machine.").text();
-        section.finish();
-        table
-            .map(|table| Self::DynamoDb { table })
-            .or(path.map(|path| Self::Sqlite { database: folder.join(path) }))
     }
 }

@@ -1,7 +1,6 @@
 //! `[[pipeline.derive]]`: a further table from the same records.
 
-use crate::address::table_name;
-use crate::pipeline::DEAD_LETTER_SUFFIX;
+use crate::address::{DEAD_LETTER_SUFFIX, table_name};
 use crate::section::Section;
 use crate::{CatalogTraits, Maintenance, PartitionTerm};
 

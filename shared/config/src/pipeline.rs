@@ -5,14 +5,13 @@ use std::collections::{BTreeSet, HashSet};
 use frazil_decode::Exclusions;
 use iceberg::spec::FormatVersion;
 
+use crate::address::DEAD_LETTER_SUFFIX;
 use crate::section::Section;
 use crate::targets::Target;
 use crate::{
     CatalogTraits, Columns, Conversion, Derive, Encoding, Format, Maintenance, PartitionTerm,
     Reading, Route, Upsert, columns,
 };
-
-pub(crate) const DEAD_LETTER_SUFFIX: &str = "_dead_letters";
 
 #[derive(Debug, Clone)]
 pub struct Pipeline {
@@ -279,37 +278,4 @@ fn read_exclusions(section: &mut Section) -> Exclusions {
     let mut excluded = Exclusions::default();
     paths.iter().flatten().for_each(|path| excluded.add(path));
     excluded
-}
-
-/// Those of `all` whose pipeline has this name, or all of them.
-pub fn select<'a, T>(
-    all: &'a [T],
-    config: fn(&T) -> &Pipeline,
-    name: Option<&str>,
-) -> Result<Vec<&'a T>, String> {
-    let Some(name) = name else { return Ok(all.iter().collect()) };
-    matching(all, "is named", name, |item| &config(item).name, str::eq_ignore_ascii_case)
-}
-
-pub fn reading_topic<'a, T>(
-    all: &'a [T],
-    config: fn(&T) -> &Pipeline,
-    topic: &str,
-) -> Result<Vec<&'a T>, String> {
-    matching(all, "reads the topic", topic, |item| &config(item).topic, str::eq)
-}
-
-fn matching<'a, T>(
-    all: &'a [T],
-    relation: &str,
-    wanted: &str,
-    key: impl Fn(&'a T) -> &'a str,
-    same: fn(&str, &str) -> bool,
-) -> Result<Vec<&'a T>, String> {
-    let found: Vec<_> = all.iter().filter(|item| same(key(item), wanted)).collect();
-    if found.is_empty() {
-        let hint = crate::nearest(wanted, all.iter().map(key)).unwrap_or_default();
-        return Err(format!("no pipeline {relation} {wanted:?}; the nearest is {hint:?}"));
-    }
-    Ok(found)
 }

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use crate::CatalogTraits;
-use crate::address::table_name;
+use crate::address::{DEAD_LETTER_SUFFIX, table_name};
 use crate::columns::split_path;
-use crate::pipeline::DEAD_LETTER_SUFFIX;
 use crate::section::Section;
 
 const PLACEHOLDER: &str = "{}";
