@@ -159,14 +159,14 @@ impl RestCatalog {
     fn read(
         section: &mut Section,
         is_rest: bool,
-        is_sure: bool,
+        is_type_known: bool,
         warehouse: Option<String>,
     ) -> Option<Self> {
         let uri = section
             .key("uri", "An HTTP or HTTPS URL, without `/v1`.")
             .only_with(is_rest, REST_ONLY)
             .otherwise("required")
-            .required_if(is_sure, "http://localhost:8181")
+            .required_if(is_type_known, "http://localhost:8181")
             .text_as(http_url);
         let login = CatalogLogin::read(section, is_rest, uri.as_deref().unwrap_or_default());
         let mut flag =

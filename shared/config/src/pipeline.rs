@@ -59,6 +59,26 @@ pub enum Misfits {
     Stop,
 }
 
+impl Misfits {
+    fn read(section: &mut Section, is_strict: bool, is_mirror: bool) -> Self {
+        let choices =
+            [("rescue", Self::Rescue), ("dead_letter", Self::DeadLetter), ("stop", Self::Stop)];
+        let meaning =
+            "What a [value that fits no column](data.md#rescued-values) does to its record.";
+        let chosen = section
+            .key("misfits", meaning)
+            .only_with(!is_strict, "`strict = false`")
+            .otherwise("`rescue`; `stop` for Debezium's upserts")
+            .choice(&choices);
+        match chosen {
+            Some(chosen) => chosen,
+            None if is_strict => Self::DeadLetter,
+            None if is_mirror => Self::Stop,
+            None => Self::Rescue,
+        }
+    }
+}
+
 impl Pipeline {
     pub fn dead_letter_table(&self) -> String {
         format!("{}{DEAD_LETTER_SUFFIX}", self.table)
@@ -183,19 +203,9 @@ impl Pipeline {
                 .default("1000")
                 .integer(0..=10_000)
                 .unwrap_or_default(),
-            misfits: section
-                .key("misfits", "What a [value that fits no column](data.md#rescued-values) does to its record.")
-                .only_with(!is_strict, "`strict = false`")
-                .otherwise("`rescue`; `stop` for Debezium's upserts")
-                .choice(&[("rescue", Misfits::Rescue), ("dead_letter", Misfits::DeadLetter), ("stop", Misfits::Stop)])
-                .or(Some(if is_mirror { Misfits::Stop } else { Misfits::Rescue }))
-                .filter(|_| !is_strict)
-                .unwrap_or(Misfits::DeadLetter),
+            misfits: Misfits::read(section, is_strict, is_mirror),
             is_strict,
-            format_version: match section.key("format_version", "The Iceberg format of tables that Frazil creates.").default("2").integer(2..=3) {
-                Some(3) => FormatVersion::V3,
-                _ => FormatVersion::V2,
-            },
+            format_version: read_format_version(section),
             reading: Reading::read(section),
             maintenance: Maintenance::read(section, catalog),
             route: section
@@ -236,6 +246,10 @@ impl Pipeline {
         {
             return Some("with upserts `retain` needs `retain_by`; by `_kafka_timestamp` it drops every row that has not changed for that long".into());
         }
+        self.excluded_but_needed()
+    }
+
+    fn excluded_but_needed(&self) -> Option<String> {
         let key = self.named_key().unwrap_or_default();
         let routed_by = self.route.as_ref().and_then(|route| match &route.by {
             crate::RouteBy::Field(path) => Some(path.join(".")),
@@ -254,6 +268,14 @@ impl Pipeline {
         Some(format!(
             "`exclude` names `{excluded}`, which is declared or is in `partition_by`, `key` or `route`"
         ))
+    }
+}
+
+fn read_format_version(section: &mut Section) -> FormatVersion {
+    let meaning = "The Iceberg format of tables that Frazil creates.";
+    match section.key("format_version", meaning).default("2").integer(2..=3) {
+        Some(3) => FormatVersion::V3,
+        _ => FormatVersion::V2,
     }
 }
 

@@ -9,6 +9,7 @@ use crate::columns::split_path;
 use crate::section::Section;
 
 const PLACEHOLDER: &str = "{}";
+const MAX_TABLES: usize = 200;
 const MAX_VALUE_LENGTH: usize = 64;
 
 #[derive(Debug, Clone)]
@@ -55,9 +56,9 @@ impl Route {
         let max_tables = section
             .key("max_tables", "How many tables `table` may stand for.")
             .default("50")
-            .integer(1..=200);
-        if tables.len() > 200 {
-            section.complain("`tables` may have up to 200 entries");
+            .integer(1..=MAX_TABLES);
+        if tables.len() > MAX_TABLES {
+            section.complain(format!("`tables` may have up to {MAX_TABLES} entries"));
         }
         section.finish();
         let by = field.map(RouteBy::Field).or(header.map(RouteBy::Header))?;

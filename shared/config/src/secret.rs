@@ -60,7 +60,7 @@ impl fmt::Display for SecretPlace {
     }
 }
 
-impl Section<'_> {
+impl<'a> Section<'a> {
     /// Reads `<name>_secret`, `<name>_env` or `<name>_file`. `only_with` is as for any setting.
     pub fn secret(
         &mut self,
@@ -68,34 +68,23 @@ impl Section<'_> {
         meaning: &str,
         only_with: Option<(bool, &str)>,
     ) -> Option<Secret> {
-        fn restricted<'s, 'a>(
-            setting: Setting<'s, 'a>,
-            to: Option<(bool, &str)>,
-        ) -> Setting<'s, 'a> {
-            to.into_iter().fold(setting, |setting, (applies, condition)| {
-                setting.only_with(applies, condition)
-            })
-        }
         if self.context.is_describing() {
-            restricted(self.key(name, meaning), only_with).value(Kind::Secret);
+            self.secret_key(name, meaning, only_with).value(Kind::Secret);
             return None;
         }
         let folder = self.context.folder;
-        let mut found = PLACES
-            .map(|(suffix, _)| {
-                restricted(self.key(&format!("{name}_{suffix}"), meaning), only_with).text_as(
-                    |text| match suffix {
-                        "secret" => in_secrets_manager(text),
-                        "env" => in_environment(text),
-                        _ => Ok(Secret {
-                            place: SecretPlace::File { path: folder.join(text) },
-                            member: None,
-                        }),
-                    },
-                )
+        let secrets = PLACES.map(|(suffix, _)| {
+            let setting = self.secret_key(&format!("{name}_{suffix}"), meaning, only_with);
+            setting.text_as(|text| match suffix {
+                "secret" => in_secrets_manager(text),
+                "env" => in_environment(text),
+                _ => Ok(Secret {
+                    place: SecretPlace::File { path: folder.join(text) },
+                    member: None,
+                }),
             })
-            .into_iter()
-            .flatten();
+        });
+        let mut found = secrets.into_iter().flatten();
         let first = found.next();
         if found.next().is_some() {
             self.complain(format!(
@@ -103,6 +92,19 @@ impl Section<'_> {
             ));
         }
         first
+    }
+
+    fn secret_key(
+        &mut self,
+        name: &str,
+        meaning: &str,
+        only_with: Option<(bool, &str)>,
+    ) -> Setting<'_, 'a> {
+        let setting = self.key(name, meaning);
+        match only_with {
+            Some((applies, condition)) => setting.only_with(applies, condition),
+            None => setting,
+        }
     }
 }
 
