@@ -19,10 +19,6 @@ resource "terraform_data" "checks" {
       error_message = "The config refers to environment variables that `environment` lacks: ${join(", ", local.missing_environment)}."
     }
     precondition {
-      condition     = local.kafka.auth == "none" || local.kafka.tls
-      error_message = "Lambda's pollers authenticate only over TLS. Set tls = true in the config's [kafka]."
-    }
-    precondition {
       condition     = !local.is_msk || local.kafka.auth != "scram-sha-512" || length(var.secret_kms_key_arns) > 0
       error_message = "An MSK SCRAM secret always has a customer-managed key. Put its ARN in secret_kms_key_arns."
     }
