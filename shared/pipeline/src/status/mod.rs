@@ -1,31 +1,25 @@
 //! What an operator wants to know of a pipeline. Reading it changes nothing.
 
 mod pulse;
+mod rescued;
 mod schemas;
+mod table;
 
 use std::collections::BTreeMap;
 
-use arrow_array::cast::AsArray;
 use frazil_ledger::{Progress, Release, Spans, Stop, StreamId, WriteResult};
-use frazil_table::Table;
-use frazil_table::manifest::{Content, Entry};
-use frazil_table::parquet::FileReader;
-use itertools::Itertools;
 use serde::Serialize;
-use serde::de::IgnoredAny;
 
 pub use self::pulse::Pulse;
+pub use self::rescued::RescuedStatus;
+pub use self::table::TableStatus;
 use crate::batch::INPUT_PREFIX;
 use crate::commit::is_covered;
 use crate::committed::Committed;
 use crate::ingest::routed_tables;
-use crate::{Pipeline, Result, columns};
-
-/// Rescued fields are named from the newest rows that have any.
-const SAMPLE_ROWS: u64 = 10_000;
-const SAMPLE_FILES: usize = 32;
-const MOST_FIELDS: usize = 20;
-const SMALL_FILE_BYTES: u64 = 16 << 20;
+use crate::mirror::SourceTable;
+use crate::recovery::InTransit;
+use crate::{Pipeline, Result};
 
 /// Times are in milliseconds since the epoch.
 #[derive(Debug, Default, Serialize)]
@@ -84,31 +78,6 @@ pub struct PendingStatus {
     pub oldest: Option<i64>,
 }
 
-#[derive(Debug, Serialize)]
-pub struct TableStatus {
-    /// Before any deletes.
-    pub rows: u64,
-    pub bytes: u64,
-    pub data_files: usize,
-    /// Data files under 16 MiB.
-    pub small_files: usize,
-    pub delete_files: usize,
-    pub partitions: usize,
-    pub manifests: usize,
-    pub snapshots: usize,
-    pub columns: usize,
-    pub partitioned_by: Vec<String>,
-    pub metadata_location: String,
-}
-
-#[derive(Debug, Default, Serialize)]
-pub struct RescuedStatus {
-    pub rows: u64,
-    pub sampled_rows: u64,
-    /// The commonest paths among the sampled rows.
-    pub fields: BTreeMap<String, u64>,
-}
-
 impl Pipeline {
     pub async fn status(&self) -> Result<Status> {
         self.gather().await.map_err(|error| self.blame(error))
@@ -128,7 +97,7 @@ impl Pipeline {
             ..Status::default()
         };
         if let Some(table) = self.load_table().await? {
-            status.question = crate::mirror::SourceTable::of(&table)?.explain(&table.name);
+            status.question = SourceTable::of(&table)?.explain(&table.name);
             let committed = Committed::read(&table)?;
             pending
                 .retain(|result| result.table != table.uuid() || !is_covered(result, &committed));
@@ -139,12 +108,12 @@ impl Pipeline {
                 let routed = self.status_of(&name).await?;
                 status.routed.extend(routed.map(|routed| (name, routed)));
             }
-            let (health, live) = self.table_status(&table).await?;
-            (status.main, status.rescued) =
-                (Some(health), self.rescued_status(&table, &live).await?);
+            let (main, data) = self.table_status(&table).await?;
+            status.main = Some(main);
+            status.rescued = self.rescued_status(&table, &data).await?;
         }
         if let Some(table) = self.lake.catalog.load(&config.dead_letter_table()).await? {
-            status.redriving = crate::recovery::InTransit::of(&table)?.count();
+            status.redriving = InTransit::of(&table)?.count();
             status.dead_letters = Some(self.table_status(&table).await?.0);
         }
         for derive in &config.derived {
@@ -156,100 +125,6 @@ impl Pipeline {
         }
         status.pending = PendingStatus::of(&pending, config);
         Ok(status)
-    }
-
-    async fn status_of(&self, name: &str) -> Result<Option<TableStatus>> {
-        let Some(table) = self.lake.catalog.load(name).await? else { return Ok(None) };
-        Ok(Some(self.table_status(&table).await?.0))
-    }
-
-    async fn table_status(&self, table: &Table) -> Result<(TableStatus, Vec<Entry>)> {
-        let manifests = self.lake.manifests();
-        let (data, deletes): (Vec<_>, Vec<_>) = manifests
-            .live(table)
-            .await?
-            .into_iter()
-            .partition(|entry| entry.file.content == Content::Data);
-        let files = || data.iter().map(|entry| &entry.file);
-        let term = |field: &iceberg::spec::PartitionField| {
-            let column =
-                table.schema().name_by_field_id(field.source_id).unwrap_or(&field.name).into();
-            frazil_config::PartitionTerm { transform: field.transform, column }.to_string()
-        };
-        let status = TableStatus {
-            rows: files().map(|file| file.rows).sum(),
-            bytes: files().map(|file| file.size).sum(),
-            data_files: data.len(),
-            small_files: files().filter(|file| file.size < SMALL_FILE_BYTES).count(),
-            delete_files: deletes.len(),
-            partitions: files().map(|file| (file.spec_id, &file.partition)).unique().count(),
-            manifests: manifests.current_list(table).await?.len(),
-            snapshots: table.metadata.snapshots().len(),
-            columns: table
-                .schema()
-                .field_id_to_fields()
-                .values()
-                .filter(|field| field.field_type.is_primitive())
-                .count(),
-            partitioned_by: table.spec().fields().iter().map(term).collect(),
-            metadata_location: table.metadata_location.clone(),
-        };
-        Ok((status, data))
-    }
-
-    async fn rescued_status(&self, table: &Table, data: &[Entry]) -> Result<RescuedStatus> {
-        let mut status = RescuedStatus::default();
-        let Some(column) = table.schema().field_by_name_case_insensitive(columns::RESCUED) else {
-            return Ok(status);
-        };
-        let rescued_rows = |entry: &Entry| {
-            let metrics = entry.file.metrics.column(column.id);
-            metrics.values.zip(metrics.nulls).map_or(0, |(values, nulls)| (values - nulls) as u64)
-        };
-        let with_rescued: Vec<_> = data
-            .iter()
-            .filter(|entry| rescued_rows(entry) > 0)
-            .sorted_by_key(|entry| entry.sequence_number)
-            .collect();
-        status.rows = with_rescued.iter().map(|entry| rescued_rows(entry)).sum();
-
-        for entry in with_rescued.into_iter().rev().take(SAMPLE_FILES) {
-            let mut reader = FileReader::open(
-                &self.lake.storage,
-                &entry.file.path,
-                entry.file.size,
-                Some(&[column.id]),
-            )
-            .await?;
-            while status.sampled_rows < SAMPLE_ROWS
-                && let Some(rows) = reader.next().await?
-            {
-                let objects =
-                    rows.columns().first().and_then(|objects| objects.as_string_opt::<i32>());
-                objects.into_iter().flatten().flatten().for_each(|object| status.sample(object));
-            }
-        }
-        status.fields = status
-            .fields
-            .into_iter()
-            .sorted_by_key(|(_, rows)| std::cmp::Reverse(*rows))
-            .take(MOST_FIELDS)
-            .collect();
-        Ok(status)
-    }
-}
-
-impl RescuedStatus {
-    fn sample(&mut self, object: &str) {
-        if self.sampled_rows < SAMPLE_ROWS {
-            self.sampled_rows += 1;
-            for path in serde_json::from_str::<BTreeMap<String, IgnoredAny>>(object)
-                .unwrap_or_default()
-                .into_keys()
-            {
-                *self.fields.entry(path).or_default() += 1;
-            }
-        }
     }
 }
 
