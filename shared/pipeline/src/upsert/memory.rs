@@ -9,8 +9,8 @@ use arrow_array::{Int32Array, Int64Array, RecordBatch, StringArray, UInt32Array,
 use arrow_select::concat::concat_batches;
 use arrow_select::take::take_record_batch;
 use frazil_ledger::PendingFile;
-use frazil_table::Table;
 use frazil_table::parquet::FileFormat;
+use frazil_table::{Lake, Table};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
@@ -61,6 +61,12 @@ impl Note {
         }))
     }
 
+    fn to_json(&self, table: &Table) -> String {
+        let fields = table.schema().as_struct().fields();
+        serde_json::to_string(&self.with_columns(|column| Some(fields[*column].id)))
+            .expect("plain data")
+    }
+
     fn has_expired(&self, kind: Kind, now: i64) -> bool {
         let days = if matches!(kind, Kind::Gone | Kind::Claimed) { 1 } else { 7 };
         now - self.since > days * DAY_MS
@@ -69,7 +75,7 @@ impl Note {
 
 /// A file that another tool's cleanup has removed counts as empty.
 pub(super) async fn recall(
-    lake: &frazil_table::Lake,
+    lake: &Lake,
     file: Option<&PendingFile>,
     format: &FileFormat,
     retypes: &Retypes,
@@ -183,23 +189,28 @@ impl Ending<'_> {
         if notes.is_empty() {
             return Ok(None);
         }
-        let (format, fields) = (Staged::format(table)?, table.schema().as_struct().fields());
-        let json = |note: &Note| {
-            serde_json::to_string(&note.with_columns(|column| Some(fields[*column].id)))
-                .expect("plain data")
-        };
-        let mut columns = concat_batches(self.staged.rows.schema_ref(), &parts)?.columns().to_vec();
-        columns.push(Arc::new(Int32Array::from_iter_values(
-            notes.iter().map(|(kind, _)| *kind as i32),
-        )));
-        columns.push(Arc::new(Int64Array::new_null(notes.len())));
-        columns.push(Arc::new(StringArray::from_iter_values(
-            notes.iter().map(|(_, note)| json(note)),
-        )));
-        let rows = RecordBatch::try_new(format.arrow.clone(), columns)?;
-        let file = write_pending(assembler.lake, table, &format, &rows, None).await?;
-        Ok(Some(PendingFile { last_field_id: Retypes::mark(table), ..file }))
+        let rows = concat_batches(self.staged.rows.schema_ref(), &parts)?;
+        write(assembler.lake, table, &rows, &notes).await.map(Some)
     }
+}
+
+/// `notes` has one for each row.
+async fn write(
+    lake: &Lake,
+    table: &Table,
+    rows: &RecordBatch,
+    notes: &[(Kind, Note)],
+) -> Result<PendingFile> {
+    let format = Staged::format(table)?;
+    let kinds = notes.iter().map(|(kind, _)| *kind as i32);
+    let texts = notes.iter().map(|(_, note)| note.to_json(table));
+    let mut columns = rows.columns().to_vec();
+    columns.push(Arc::new(Int32Array::from_iter_values(kinds)));
+    columns.push(Arc::new(Int64Array::new_null(notes.len())));
+    columns.push(Arc::new(StringArray::from_iter_values(texts)));
+    let rows = RecordBatch::try_new(format.arrow.clone(), columns)?;
+    let file = write_pending(lake, table, &format, &rows, None).await?;
+    Ok(PendingFile { last_field_id: Retypes::mark(table), ..file })
 }
 
 /// Leaves only the key, and the place in Kafka.

@@ -3,6 +3,7 @@
 mod assemble;
 mod current;
 mod fold;
+mod kind;
 mod memory;
 mod moves;
 mod order;
@@ -26,6 +27,7 @@ use itertools::Itertools;
 use self::assemble::Assembler;
 use self::current::{Findings, Hits, Search};
 use self::fold::{Fold, KeyState, Origin, Version};
+pub(crate) use self::kind::Kind;
 use self::memory::Ending;
 use self::moves::{Departures, MoveId};
 pub(crate) use self::order::Stamp;
@@ -33,40 +35,10 @@ use self::staged::Staged;
 use crate::commit::Taken;
 use crate::committed::Head;
 use crate::cores::{self, on_all_cores};
-use crate::{Pipeline, Result, columns};
+use crate::{Error, Pipeline, Result, columns};
 
 /// Most files are small, and their search mostly waits.
 const SPARE_SEARCHES: usize = 6;
-
-/// What a pending row does. The numbers are stored.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Write = 0,
-    /// A write from a snapshot.
-    Read = 1,
-    Delete = 2,
-    /// The key that the row before this one had until now.
-    Former = 3,
-    /// The same, where no other event deletes it.
-    FormerDeleted = 4,
-    /// A delete of a row that goes on under another key.
-    Move = 5,
-    /// Only in the memory, as are the rest: a key that was deleted.
-    Gone = 6,
-    /// The values of a row that has left its key.
-    Departed = 7,
-    /// The same, once its new key has had them.
-    Claimed = 8,
-    /// A key whose row lacks such values.
-    Waiting = 9,
-}
-
-impl Kind {
-    const ALL: [Self; 10] = {
-        use Kind::*;
-        [Write, Read, Delete, Former, FormerDeleted, Move, Gone, Departed, Claimed, Waiting]
-    };
-}
 
 /// In any order and letter case.
 pub(crate) fn same_names(
@@ -105,7 +77,7 @@ impl Upserts {
             return Ok(None);
         }
         if !has_key {
-            return Err(crate::Error::configure(
+            return Err(Error::configure(
                 "changes are pending, but the table has lost its identifier fields; set them again",
             ));
         }
@@ -233,37 +205,16 @@ impl Upserts {
         Ok(findings)
     }
 
-    /// `findings` are in the order in which their files were written.
     fn fold(&self, findings: &[Findings]) -> Result<(Vec<KeyState>, Departures)> {
-        let mut states =
-            vec![KeyState { is_deleted: true, ..KeyState::default() }; self.keys.count()];
-        for (file, found) in findings.iter().enumerate() {
-            for (number, (position, key)) in found.hits.iter().enumerate() {
-                let is_deleted =
-                    found.deleted.contains(*position) || found.truncated.contains(*position);
-                let state = &mut states[*key as usize];
-                if state.is_deleted || !is_deleted {
-                    let stamp = found.stamps.get(number).copied().filter(|_| !is_deleted);
-                    *state = KeyState {
-                        stamp,
-                        version: Some(Version::whole(Origin::Stored((file, *position)))),
-                        is_deleted,
-                        ..KeyState::default()
-                    };
-                }
-            }
-        }
+        let mut states = stored_states(findings, self.keys.count());
         let names = self.staged.rows.schema_ref().fields().iter().map(|field| field.name());
         let own_columns = names
             .positions(|name| columns::is_own(name) && !name.eq_ignore_ascii_case(columns::RESCUED))
             .collect_vec();
         let keys = self.keys.columns(&self.staged.rows)?;
+        let positions = &self.staged.log_positions;
         let move_id = |row| {
-            let position = self
-                .staged
-                .log_positions
-                .is_valid(row)
-                .then(|| self.staged.log_positions.value(row));
+            let position = positions.is_valid(row).then(|| positions.value(row));
             MoveId::new(&Keys::spell(&keys, row), position)
         };
         let (staged, keys, unavailable) = (&self.staged, &self.row_keys, &self.unavailable);
@@ -272,4 +223,26 @@ impl Upserts {
                 .apply(&mut states);
         Ok((states, departures))
     }
+}
+
+/// What the table has for each key. `findings` are in the order in which their files were written.
+fn stored_states(findings: &[Findings], key_count: usize) -> Vec<KeyState> {
+    let mut states = vec![KeyState { is_deleted: true, ..KeyState::default() }; key_count];
+    for (file, found) in findings.iter().enumerate() {
+        for (number, (position, key)) in found.hits.iter().enumerate() {
+            let is_deleted =
+                found.deleted.contains(*position) || found.truncated.contains(*position);
+            let state = &mut states[*key as usize];
+            if state.is_deleted || !is_deleted {
+                let stamp = found.stamps.get(number).copied().filter(|_| !is_deleted);
+                *state = KeyState {
+                    stamp,
+                    version: Some(Version::whole(Origin::Stored((file, *position)))),
+                    is_deleted,
+                    ..KeyState::default()
+                };
+            }
+        }
+    }
+    states
 }

@@ -1,11 +1,10 @@
 //! A round's changes, read from its pending files in the order of their arrival.
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::Int32Type;
 use arrow_array::{BooleanArray, Int64Array, RecordBatch};
 use arrow_select::concat::concat_batches;
 use arrow_select::filter::filter_record_batch;
-use frazil_ledger::Cause;
+use frazil_ledger::{Cause, Truncate};
 use frazil_table::parquet::FileFormat;
 use frazil_table::{Table, in_parallel};
 
@@ -75,29 +74,19 @@ impl Staged {
                 let message = "a pending change is older than one that the table has, as after a restore of the ledger. Run `frazil reset --rewind`, and then `frazil run --from` the start of each hole";
                 return Err(Error::new(Remedy::Resolve(Cause::ResultLost), message));
             }
-            let counts = |((_, offset), stamp, kind): ((i32, i64), Stamp, Kind)| {
-                let is_replaced = kind != Kind::Read
-                    && stamp.time.zip(head.replaced_at).is_some_and(|(time, end)| time < end);
-                let survives =
-                    |(of, truncate): &(usize, &frazil_ledger::Truncate)| match (number, offset)
-                        < (Some(*of), truncate.offset)
-                    {
-                        true => stamp.outlasts((*truncate).into()),
-                        false => !Stamp::from(*truncate).outranks(stamp),
-                    };
-                !is_replaced
-                    && head.truncated.is_none_or(|truncate| !truncate.outranks(stamp))
-                    && truncates.iter().all(survives)
-            };
-            let keep =
-                itertools::izip!(positions, Stamp::of_rows(&rows, first_topic), kinds(&rows))
-                    .map(counts);
+            let stamps = Stamp::of_rows(&rows, first_topic);
+            let keep = itertools::izip!(positions, stamps, Kind::of_rows(&rows)).map(
+                |((_, offset), stamp, kind)| {
+                    !was_emptied_since(head, stamp, kind)
+                        && survives(&truncates, (number, offset), stamp)
+                },
+            );
             let rows = filter_record_batch(&rows, &BooleanArray::new(keep.collect(), None))?;
             recalled += if number.is_none() { rows.num_rows() } else { 0 };
             kept.push(rows);
         }
         let mut rows = concat_batches(&format.arrow, &kept)?;
-        let (kinds, stamps) = (kinds(&rows), Stamp::of_rows(&rows, first_topic));
+        let (kinds, stamps) = (Kind::of_rows(&rows), Stamp::of_rows(&rows, first_topic));
         let [notes, log_positions, _] =
             [(); 3].map(|()| rows.remove_column(rows.num_columns() - 1));
         let notes =
@@ -113,12 +102,17 @@ impl Staged {
     }
 }
 
-fn kinds(rows: &RecordBatch) -> Vec<Kind> {
-    let numbers = rows[columns::CHANGE].as_primitive::<Int32Type>();
-    numbers
-        .iter()
-        .map(|number| {
-            Kind::ALL.into_iter().find(|kind| Some(*kind as i32) == number).unwrap_or(Kind::Write)
-        })
-        .collect()
+/// Whether an earlier round's truncate, or a snapshot that replaced the rows, is later than a change.
+fn was_emptied_since(head: &Head, stamp: Stamp, kind: Kind) -> bool {
+    let is_replaced = kind != Kind::Read
+        && stamp.time.zip(head.replaced_at).is_some_and(|(time, end)| time < end);
+    is_replaced || head.truncated.is_some_and(|truncate| truncate.outranks(stamp))
+}
+
+/// `arrival` is the number of the row's result, which one from the memory lacks, and its offset.
+fn survives(truncates: &[(usize, &Truncate)], arrival: (Option<usize>, i64), stamp: Stamp) -> bool {
+    truncates.iter().all(|(number, truncate)| match arrival < (Some(*number), truncate.offset) {
+        true => stamp.outlasts((*truncate).into()),
+        false => !Stamp::from(*truncate).outranks(stamp),
+    })
 }
