@@ -6,14 +6,14 @@ use std::collections::BTreeSet;
 use frazil_config::Declared;
 use frazil_table::Table;
 use frazil_table::catalog::Change;
+use frazil_table::writer::TableWriter;
 use iceberg::spec::{PrimitiveType, Schema, Type};
 use iceberg::{TableRequirement, TableUpdate};
 
-use super::{Edit, Job, Retypes, obstacle, replacement};
+use super::{Edit, Job, Retypes, obstacle, partition_sources, replacement};
 use crate::commit::Arrival;
 use crate::deadline::require_committed;
 use crate::{Pipeline, Result, columns};
-use frazil_table::writer::TableWriter;
 
 /// A JSON list of full names.
 const INFERRED_LONGS: &str = "frazil.inferred-longs";
@@ -60,12 +60,8 @@ pub(crate) fn widenable_ids(table: &Table) -> Vec<i32> {
         .filter(|field| *field.field_type == LONG)
         .map(|field| field.id)
         .collect();
-    let sources = table
-        .metadata
-        .partition_specs_iter()
-        .flat_map(|spec| spec.fields())
-        .map(|field| field.source_id);
-    let fixed: Vec<_> = sources.chain(table.schema().identifier_field_ids()).collect();
+    let fixed =
+        Vec::from_iter(partition_sources(table).chain(table.schema().identifier_field_ids()));
     ids.retain(|id| !fixed.contains(id));
     ids
 }
@@ -102,13 +98,7 @@ impl Pipeline {
             replacement(table, old, &double),
             Edit::Retype { old: old.clone(), spelling: None },
         );
-        let has_worked = match async {
-            Ok::<_, crate::Error>(
-                job.suits(arrivals).await? && job.run(false).await?.set_aside == 0,
-            )
-        }
-        .await
-        {
+        let has_worked = match job.run_if_exact(arrivals).await {
             // A table without `_rescued` refuses a value that would go there.
             Err(error) if error.is_lossy => false,
             outcome => outcome?,
@@ -133,6 +123,11 @@ impl Pipeline {
 }
 
 impl Job<'_> {
+    /// Commits only if no value, in the table or in these files, would be set aside. Says whether it did.
+    async fn run_if_exact(self, arrivals: &[Arrival]) -> Result<bool> {
+        Ok(self.suits(arrivals).await? && self.run(false).await?.set_aside == 0)
+    }
+
     /// Whether the new type holds every value that these files have in the column.
     async fn suits(&self, arrivals: &[Arrival]) -> Result<bool> {
         let (lake, future) =

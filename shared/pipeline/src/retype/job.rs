@@ -13,9 +13,9 @@ use frazil_table::{Lake, Table};
 use iceberg::spec::{NestedFieldRef, Operation};
 
 use super::{RetypeReport, Retypes, obstacle};
-use crate::committed::Committed;
+use crate::committed::{Committed, Head};
 use crate::cores::on_all_cores;
-use crate::deadline::{Retries, check_not_abandoned, require_committed};
+use crate::deadline::{Retries, check_not_abandoned, require_committed, retrying};
 use crate::{Pipeline, Result};
 
 pub(super) enum Edit<'a> {
@@ -67,7 +67,7 @@ impl<'a> Job<'a> {
             }
             if table.name == self.pipeline.config.table {
                 // A rollback past this commit must be noticed, and an older release must not go on.
-                let head = crate::committed::Head {
+                let head = Head {
                     needs_format_2: true,
                     ..committed.next_head(&table, &snapshot, self.pipeline.now())
                 };
@@ -109,26 +109,25 @@ impl<'a> Job<'a> {
     pub fn snapshot_for(&self, table: &Table) -> Result<NewSnapshot> {
         let (new, retypes) = (&self.new, Retypes::of(table)?);
         let mut snapshot = NewSnapshot::new(&self.pipeline.lake, Operation::Overwrite);
-        match &self.edit {
+        let old = match &self.edit {
             Edit::Retype { old, spelling } => {
                 snapshot.properties.extend([retypes.property_with(old.id, new.id, *spelling)]);
-                let schema = schema::with_replaced(table.schema(), &[(old.id, new.clone())])?;
-                snapshot.change_schema(table, schema, (old.id, new.id));
+                Some(old)
             }
             Edit::Fill { json, property } => {
                 snapshot
                     .properties
                     .extend([retypes.property_with_fill((new.id, json.clone())), property.clone()]);
                 // A declared column is there before its source has it, and is empty.
-                if let Some(old) = table.schema().field_by_name_case_insensitive(&new.name) {
-                    let schema = schema::with_replaced(table.schema(), &[(old.id, new.clone())])?;
-                    snapshot.change_schema(table, schema, (old.id, new.id));
-                } else {
-                    let schema =
-                        schema::with_fields(table.schema(), new.id - 1, [(None, new.clone())])?;
-                    snapshot.schema_change = Some(schema::adopt(table, schema));
-                }
+                table.schema().field_by_name_case_insensitive(&new.name)
             }
+        };
+        if let Some(old) = old {
+            let schema = schema::with_replaced(table.schema(), &[(old.id, new.clone())])?;
+            snapshot.change_schema(table, schema, (old.id, new.id));
+        } else {
+            let schema = schema::with_fields(table.schema(), new.id - 1, [(None, new.clone())])?;
+            snapshot.schema_change = Some(schema::adopt(table, schema));
         }
         Ok(snapshot)
     }
@@ -180,8 +179,8 @@ impl<'a> Job<'a> {
             let done = &self.done[&input.entry.file.path];
             snapshot.added.extend(done.output.clone());
             report.bytes += input.entry.file.size;
-            (report.folded, report.set_aside) =
-                (report.folded + done.folded, report.set_aside + done.set_aside);
+            report.folded += done.folded;
+            report.set_aside += done.set_aside;
         }
         snapshot.removed = live.iter().map(|entry| entry.file.clone()).collect();
         Ok((snapshot, report))
@@ -189,7 +188,7 @@ impl<'a> Job<'a> {
 }
 
 async fn rewrite_one(lake: Lake, future: Table, input: Input) -> Result<(String, Rewritten)> {
-    let (output, retypes) = crate::deadline::retrying(&*lake.host, || async {
+    let (output, retypes) = retrying(&*lake.host, || async {
         let retypes = Retypes::of(&future)?;
         Ok((rewrite(&lake, &future, std::slice::from_ref(&input), None, &retypes).await?, retypes))
     })

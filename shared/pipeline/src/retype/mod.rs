@@ -2,13 +2,14 @@
 //! commit that changes the schema, so that no snapshot shows it half done.
 
 mod auto;
+mod convert;
 mod fill;
 mod job;
 mod record;
 
 use frazil_config::{Declared, nearest};
 use frazil_table::{Table, schema};
-use iceberg::spec::{FormatVersion, NestedField, NestedFieldRef};
+use iceberg::spec::{FormatVersion, NestedField, NestedFieldRef, Type};
 
 pub(crate) use self::auto::{note_inferred_longs, widenable_ids};
 use self::job::{Edit, Job};
@@ -126,17 +127,12 @@ pub(crate) fn obstacle(table: &Table, id: i32) -> Option<&'static str> {
     let holds = |outer: i32, inner: i32| {
         schema.field_by_id(outer).is_some_and(|field| schema::contains(field, inner))
     };
-    let own = schema.as_struct().fields().iter().filter(|field| columns::is_own(&field.name));
-    let mut sources = table
-        .metadata
-        .partition_specs_iter()
-        .flat_map(|spec| spec.fields())
-        .map(|field| field.source_id);
+    let mut own = schema.as_struct().fields().iter().filter(|field| columns::is_own(&field.name));
     let mut sorted = table.metadata.default_sort_order().fields.iter().map(|field| field.source_id);
-    let is_key_of = |field: &NestedFieldRef| matches!(&*field.field_type, iceberg::spec::Type::Map(map) if map.key_field.id == id);
-    if own.into_iter().any(|own| holds(own.id, id)) {
+    let is_key_of = |field: &NestedFieldRef| matches!(&*field.field_type, Type::Map(map) if map.key_field.id == id);
+    if own.any(|own| holds(own.id, id)) {
         Some("is one of Frazil's own columns")
-    } else if sources.any(|source| holds(id, source)) {
+    } else if partition_sources(table).any(|source| holds(id, source)) {
         Some("is or was a partition column, whose type the table's manifests depend on")
     } else if schema.identifier_field_ids().any(|key| holds(id, key)) {
         Some("is part of the table's key")
@@ -149,6 +145,12 @@ pub(crate) fn obstacle(table: &Table, id: i32) -> Option<&'static str> {
             .any(is_key_of)
             .then_some("is a map's key; retype the whole map")
     }
+}
+
+/// Of all the specs that the table has had.
+fn partition_sources(table: &Table) -> impl Iterator<Item = i32> {
+    let fields = table.metadata.partition_specs_iter().flat_map(|spec| spec.fields());
+    fields.map(|field| field.source_id)
 }
 
 fn replacement(table: &Table, old: &NestedField, declared: &Declared) -> NestedFieldRef {

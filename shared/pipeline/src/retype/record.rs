@@ -1,26 +1,20 @@
 //! A table's record of its retyped columns, by which files of an older schema are converted.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
-use arrow_array::cast::AsArray;
-use arrow_array::{RecordBatch, StringArray};
 use frazil_config::Declared;
 use frazil_decode::Notation;
-use frazil_decode::convert::{Converter, RescuedColumn};
 use frazil_ledger::{PendingFile, format};
 use frazil_table::manifest::DataFile;
-use frazil_table::parquet::{Conform, FileFormat, conform, has_field};
-use frazil_table::{Error, Table, schema};
+use frazil_table::{Table, schema};
 use iceberg::spec::{NestedFieldRef, Schema};
 use serde::{Deserialize, Serialize};
 
+use crate::Result;
 use crate::committed::stored_property;
-use crate::{Result, columns};
 
 const RETYPED: &str = "frazil.retyped";
-const NO_RESCUED: &str =
-    "some values do not fit the new type, and the table has no `_rescued` to keep them";
 
 #[derive(Default, Serialize, Deserialize)]
 struct Stored {
@@ -39,10 +33,10 @@ impl format::Stored for Stored {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-struct Retyped {
-    from: i32,
+pub(super) struct Retyped {
+    pub from: i32,
     /// The column's present id, however often it has been retyped since.
-    to: i32,
+    pub to: i32,
     /// The type as the user spelled it, which may name a notation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     spelling: Option<String>,
@@ -51,8 +45,8 @@ struct Retyped {
 #[derive(Default)]
 pub(crate) struct Retypes {
     /// Each with the field that it was.
-    columns: Vec<(Retyped, NestedFieldRef)>,
-    fills: Vec<Fill>,
+    pub(super) columns: Vec<(Retyped, NestedFieldRef)>,
+    pub(super) fills: Vec<Fill>,
     pub folded: AtomicU64,
     pub set_aside: AtomicU64,
 }
@@ -161,76 +155,5 @@ impl Retypes {
     /// Only a rollback brings such a file back into the table.
     pub fn outdate(&self, file: &DataFile) -> bool {
         self.columns.iter().any(|(retyped, _)| file.metrics.column(retyped.from).values.is_some())
-    }
-}
-
-impl Conform for Retypes {
-    fn conform(
-        &self,
-        stored: &RecordBatch,
-        format: &FileFormat,
-    ) -> frazil_table::Result<RecordBatch> {
-        let (schema, mut columns, count) = self.convert(stored, format)?.into_parts();
-        for (id, json) in
-            self.fills.iter().filter(|(id, _)| !has_field(stored.schema_ref().fields(), *id))
-        {
-            let fields = format.schema.as_struct().fields();
-            if let Some(index) = fields.iter().position(|field| field.id == *id) {
-                columns[index] = super::fill::repeated(&fields[index], json, count)?;
-            }
-        }
-        Ok(RecordBatch::try_new(schema, columns)?)
-    }
-}
-
-impl Retypes {
-    fn convert(
-        &self,
-        stored: &RecordBatch,
-        format: &FileFormat,
-    ) -> frazil_table::Result<RecordBatch> {
-        let due = self.columns.iter().filter(|(retyped, _)| {
-            format.schema.field_by_id(retyped.to).is_some()
-                && has_field(stored.schema_ref().fields(), retyped.from)
-        });
-        let undone: Vec<_> = due.map(|(retyped, old)| (retyped.to, old.clone())).collect();
-        if undone.is_empty() {
-            return conform(stored, format);
-        }
-        let before = FileFormat::new(
-            &schema::with_replaced(&format.schema, &undone)?.into(),
-            &HashMap::new(),
-        )?;
-        let rows = conform(stored, &before)?;
-        let rescued_at = before
-            .arrow
-            .fields()
-            .iter()
-            .position(|field| field.name().eq_ignore_ascii_case(columns::RESCUED));
-        let mut rescued = RescuedColumn::new(
-            rescued_at.map_or(StringArray::new_null(rows.num_rows()), |index| {
-                rows.column(index).as_string().clone()
-            }),
-        );
-
-        let mut converter =
-            Converter { notations: &self.notations(&format.schema), rescued: &mut rescued };
-        let fields = itertools::izip!(
-            rows.columns(),
-            before.schema.as_struct().fields(),
-            format.schema.as_struct().fields(),
-            format.arrow.fields()
-        );
-        let mut arrays: Vec<_> = fields
-            .map(|(array, old, new, arrow)| converter.column(array, old, new, arrow))
-            .collect::<std::result::Result<_, _>>()?;
-        self.folded.fetch_add(rescued.folded, Ordering::Relaxed);
-        self.set_aside.fetch_add(rescued.set_aside, Ordering::Relaxed);
-        match rescued_at {
-            Some(index) => arrays[index] = rescued.finish(),
-            None if rescued.set_aside > 0 => return Err(Error::Lossy(NO_RESCUED.into())),
-            None => {}
-        }
-        Ok(RecordBatch::try_new(format.arrow.clone(), arrays)?)
     }
 }
