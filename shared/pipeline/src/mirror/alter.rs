@@ -34,7 +34,7 @@ struct Effect {
     empties_at: Option<i64>,
 }
 
-fn take(names: &mut Vec<String>, typed: &str) -> Option<String> {
+fn remove_name(names: &mut Vec<String>, typed: &str) -> Option<String> {
     let exact = names.iter().position(|name| name == typed);
     Some(names.remove(exact.or(names.iter().position(|name| name.eq_ignore_ascii_case(typed)))?))
 }
@@ -48,6 +48,22 @@ fn reshaped(
         table.schema().as_struct().fields().iter().filter_map(|field| Some(change(field)?.into()));
     let key = table.schema().identifier_field_ids().filter(|_| keeps_key);
     Schema::builder().with_fields(fields).with_identifier_field_ids(key).build().ok()
+}
+
+impl SourceTable {
+    /// Adds a column if there is no `old`, and drops one if there is no `new`.
+    fn replace_column(&mut self, old: Option<String>, new: Option<String>, time: i64) {
+        let end = self.columns.len();
+        let place = self.columns.iter().position(|column| Some(column) == old.as_ref());
+        if let Some(old) = old {
+            let renamed =
+                self.former.values_mut().filter(|(present, _)| present.as_ref() == Some(&old));
+            renamed.for_each(|(present, _)| present.clone_from(&new));
+            self.former.insert(old, (new.clone(), time));
+        }
+        self.columns.splice(place.map_or(end..end, |place| place..place + 1), new);
+        self.since = self.since.max(time);
+    }
 }
 
 impl Pipeline {
@@ -140,11 +156,11 @@ impl Pipeline {
             (Question::Columns { mut gone, mut new, mut unfilled, time }, _) => {
                 let (old, name) = match answer {
                     Answer::Rename { old, new: name } => {
-                        (Some(take(&mut gone, old)?), Some(take(&mut new, name)?))
+                        (Some(remove_name(&mut gone, old)?), Some(remove_name(&mut new, name)?))
                     }
-                    Answer::Drop(old) => (Some(take(&mut gone, old)?), None),
+                    Answer::Drop(old) => (Some(remove_name(&mut gone, old)?), None),
                     Answer::Fill(name, value) => {
-                        let name = take(&mut new, name)?;
+                        let name = remove_name(&mut new, name)?;
                         let (_, spelling) = unfilled.iter().find(|(column, _)| *column == name)?;
                         effect.fill = value
                             .clone()
@@ -155,20 +171,9 @@ impl Pipeline {
                 };
                 if let Some(old) = &old {
                     effect.schema = Some(self.without_name(table, old, name.as_deref())?);
-                    let renamed = source
-                        .former
-                        .values_mut()
-                        .filter(|(present, _)| present.as_ref() == Some(old));
-                    renamed.for_each(|(present, _)| present.clone_from(&name));
-                    source.former.insert(old.clone(), (name.clone(), time));
                 }
                 unfilled.retain(|(column, _)| Some(column) != name.as_ref());
-                let (end, place) = (
-                    source.columns.len(),
-                    source.columns.iter().position(|column| Some(column) == old.as_ref()),
-                );
-                source.columns.splice(place.map_or(end..end, |place| place..place + 1), name);
-                source.since = source.since.max(time);
+                source.replace_column(old, name, time);
                 source.question = (!gone.is_empty() || !unfilled.is_empty())
                     .then_some(Question::Columns { gone, new, unfilled, time });
             }

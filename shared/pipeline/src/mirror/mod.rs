@@ -83,6 +83,11 @@ impl SourceTable {
         (SOURCE.into(), format::encode(self))
     }
 
+    fn add_snapshot(&mut self, id: u64) {
+        self.snapshots.drain(..self.snapshots.len().saturating_sub(KEPT_SNAPSHOTS));
+        self.snapshots.push((id, true));
+    }
+
     /// The column for a field of an event, if that is not simply the one of its name. `Some(None)`
     /// for one that has been dropped.
     pub fn moved_to(&self, name: &str, time: impl FnOnce() -> Option<i64>) -> Option<Option<&str>> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use frazil_decode::{Exclusions, FieldName};
 use itertools::Itertools;
 
-use super::{KEPT_SNAPSHOTS, Question, SourceTable};
+use super::{Question, SourceTable};
 use crate::batch::Record;
 
 #[derive(Default)]
@@ -118,12 +118,5 @@ impl Sightings {
             source.add_snapshot(*id);
         }
         None
-    }
-}
-
-impl SourceTable {
-    pub(super) fn add_snapshot(&mut self, id: u64) {
-        self.snapshots.drain(..self.snapshots.len().saturating_sub(KEPT_SNAPSHOTS));
-        self.snapshots.push((id, true));
     }
 }
