@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
-use frazil_ledger::Spans;
+use frazil_ledger::{Spans, StreamId};
 use frazil_table::Table;
+use frazil_table::parquet::FileReader;
 use frazil_table::scan::scan;
 use iceberg::spec::SnapshotRef;
 use roaring::RoaringTreemap;
@@ -15,7 +16,6 @@ use crate::commit::{Arrival, Owed};
 use crate::committed::Committed;
 use crate::ingest::routed_tables;
 use crate::{Error, Pipeline, Result, columns};
-use frazil_table::parquet::FileReader;
 
 /// By generation and partition.
 pub(super) struct Held {
@@ -47,6 +47,10 @@ impl Held {
 
     pub fn of(&self, generation: i32, partition: i32) -> Offsets {
         self.streams.get(&(generation, partition)).cloned().unwrap_or_default()
+    }
+
+    pub fn spans(&self, stream: &StreamId) -> Spans {
+        spans_of(&self.of(stream.generation, stream.partition).all)
     }
 
     /// `names` are those of the partition, offset and generation columns. Rows without a position
@@ -114,8 +118,9 @@ impl Pipeline {
         let mut held = Held::new(&self.config, topic);
         self.add_held(&mut held, table, table.metadata.current_snapshot(), OWN_NAMES).await?;
         let mut on_their_way: Vec<_> = committed.outbox.values().map(Arrival::whole).collect();
-        for name in routed_tables(table).into_iter().chain([self.config.dead_letter_table()]) {
-            if let Some(other) = self.lake.catalog.load(&name).await? {
+        let (routed, dead_letters) = (routed_tables(table), self.config.dead_letter_table());
+        for name in routed.iter().chain([&dead_letters]) {
+            if let Some(other) = self.lake.catalog.load(name).await? {
                 self.add_held(&mut held, &other, other.metadata.current_snapshot(), OWN_NAMES)
                     .await?;
                 on_their_way.extend(InTransit::of(&other)?.files.iter().map(Arrival::whole));
@@ -123,8 +128,7 @@ impl Pipeline {
         }
         for list in committed.owed.values() {
             // A derived row is no sign that the main table has its record.
-            let (debts, routed) =
-                (Owed::read(&self.lake, list).await?.tables, routed_tables(table));
+            let debts = Owed::read(&self.lake, list).await?.tables;
             on_their_way.extend(
                 debts
                     .into_iter()

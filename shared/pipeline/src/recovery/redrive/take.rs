@@ -8,8 +8,7 @@ use frazil_table::Table;
 use frazil_table::manifest::{Content, Entry};
 use frazil_table::scan::scan;
 use frazil_table::snapshot::NewSnapshot;
-use frazil_table::writer::TableWriter;
-use frazil_table::writer::runs;
+use frazil_table::writer::{TableWriter, runs};
 use iceberg::spec::Operation;
 
 use super::{InTransit, Redrive};
@@ -132,12 +131,10 @@ impl Pipeline {
                 counts += self.preview_letters(&rows, request).await?;
             }
         }
-        let live = if transit.files.is_empty() {
-            self.lake.manifests().live(table).await?
-        } else {
-            Vec::new()
-        };
-        for group in groups(&live) {
+        if !transit.files.is_empty() {
+            return Ok(counts);
+        }
+        for group in groups(&self.lake.manifests().live(table).await?) {
             for rows in self.part(table, &group, request).await?.chosen {
                 counts += self.preview_letters(&rows, request).await?;
             }

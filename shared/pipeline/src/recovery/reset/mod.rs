@@ -26,6 +26,13 @@ pub enum Reset {
     CloseHoles,
 }
 
+impl Reset {
+    /// Whether it is a way on after rows were lost, as by a rollback.
+    fn mends_loss(self) -> bool {
+        matches!(self, Self::Rewind | Self::AcceptLoss)
+    }
+}
+
 #[derive(Debug)]
 pub struct ResetReport {
     pub reset: Reset,
@@ -53,7 +60,7 @@ impl Pipeline {
             // Pending results would bring the old evidence back, or may fill a hole.
             self.commit(Deadline::NONE).await?;
         }
-        if matches!(reset, Reset::Rewind | Reset::AcceptLoss) {
+        if reset.mends_loss() {
             report.discarded = retrying(host, || self.write_off_lost_outbox(dry_run)).await?;
             report.discarded += retrying(host, || self.write_off_lost_routes(dry_run)).await?;
         }
@@ -66,7 +73,7 @@ impl Pipeline {
         });
         report.forgotten.retain(|_, spans| !spans.is_empty());
         if !dry_run {
-            if matches!(reset, Reset::Rewind | Reset::AcceptLoss) {
+            if reset.mends_loss() {
                 self.convert_outdated_files().await?;
             }
             retrying(host, || async {
@@ -78,8 +85,8 @@ impl Pipeline {
         Ok(report)
     }
 
-    /// Also gives the generation that was stopped. The stop keeps it, so that a second try does
-    /// not raise it twice.
+    /// Gives the reset to make, the generation that was stopped, and whether a rollback was seen.
+    /// The stop keeps the generation, so that a second try does not raise it twice.
     async fn hold_ingest(&self, reset: Option<Reset>, dry_run: bool) -> Result<(Reset, i32, bool)> {
         let (version, stop) = self.read_stop().await?;
         if let Some(topic) = stop

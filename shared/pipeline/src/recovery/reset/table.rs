@@ -8,7 +8,7 @@ use frazil_table::Table;
 use super::Reset;
 use crate::committed::Committed;
 use crate::recovery::check_adopted;
-use crate::recovery::held::{Held, OWN_NAMES, spans_of};
+use crate::recovery::held::{Held, OWN_NAMES};
 use crate::{Error, Pipeline, Remedy, Result, columns};
 
 /// A cursor with more would not fit in a DynamoDB item.
@@ -24,15 +24,11 @@ impl Pipeline {
     ) -> Result<BTreeMap<i32, Spans>> {
         let Some(table) = self.load_table().await? else { return Ok(BTreeMap::new()) };
         let (committed, topic) = (Committed::read(&table)?, &self.config.topic);
-        let current = |of: &str| if of == topic { generation } else { committed.generation(of) };
-        let streams_of = |of: &str| {
-            let found = committed
-                .streams
-                .iter()
-                .filter(|(stream, _)| stream.source == of && stream.generation == current(of));
-            BTreeMap::from_iter(found.map(|(stream, progress)| (stream.clone(), progress.clone())))
-        };
-        let (mut streams, mut forgotten) = (streams_of(topic), BTreeMap::new());
+        let (mut streams, mut forgotten) =
+            (streams_of(&committed, topic, generation), BTreeMap::new());
+        if !reset.mends_loss() {
+            committed.check_not_rolled_back(&table, saw_rollback)?;
+        }
         match reset {
             Reset::Rewind | Reset::AcceptLoss
                 if !committed.is_rolled_back(&table, saw_rollback) => {}
@@ -41,13 +37,12 @@ impl Pipeline {
             Reset::Rewind | Reset::AcceptLoss => {
                 // A rollback takes the rows of all of a table's topics.
                 for of in &self.config.topics {
-                    let (held, mut own) =
-                        (self.held(&table, &committed, of).await?, streams_of(of));
+                    let current = if of == topic { generation } else { committed.generation(of) };
+                    let held = self.held(&table, &committed, of).await?;
+                    let mut own = streams_of(&committed, of, current);
                     // Going forward to a snapshot that an earlier reset gave up on brings rows back.
                     for (stream, progress) in &mut own {
-                        progress
-                            .spans
-                            .extend(&spans_of(&held.of(stream.generation, stream.partition).all));
+                        progress.spans.extend(&held.spans(stream));
                     }
                     if reset == Reset::Rewind {
                         let gone = self.rewind(&table, &committed, of, &held, &mut own).await?;
@@ -55,20 +50,16 @@ impl Pipeline {
                             if self.deliver_outbox(&table, &committed).await? {
                                 return Err(Error::new(Remedy::Retry, "rows were on their way"));
                             }
-                            self.retract_derived(of, current(of), &gone).await?;
+                            self.retract_derived(of, current, &gone).await?;
                         }
                         forgotten.extend(gone.into_iter().filter(|_| of == topic));
                     }
                     streams.extend(own);
                 }
             }
-            Reset::NewGeneration => committed.check_not_rolled_back(&table, saw_rollback)?,
-            Reset::SameTopic => {
-                committed.check_not_rolled_back(&table, saw_rollback)?;
-                streams.values_mut().for_each(Progress::forget_evidence);
-            }
+            Reset::NewGeneration => {}
+            Reset::SameTopic => streams.values_mut().for_each(Progress::forget_evidence),
             Reset::CloseHoles => {
-                committed.check_not_rolled_back(&table, saw_rollback)?;
                 for (stream, progress) in &mut streams {
                     let holes = forgotten.entry(stream.partition).or_insert(progress.holes());
                     *progress.closed_holes.get_or_insert(0) += holes.ranges().len() as u64;
@@ -136,17 +127,13 @@ impl Pipeline {
 
         let mut forgotten = BTreeMap::new();
         for (stream, progress) in streams {
-            let [before, at_fork] = [&before, &at_fork]
-                .map(|held| spans_of(&held.of(stream.generation, stream.partition).all));
+            let (before, at_fork) = (before.spans(stream), at_fork.spans(stream));
             let lost = if head.is_some() {
                 before.without(&at_fork)
             } else {
                 (before.end().max(progress.adopted_below).unwrap_or(0)..i64::MAX).into()
             };
-            let absent = progress
-                .spans
-                .without(&spans_of(&held.of(stream.generation, stream.partition).all))
-                .without(&at_fork);
+            let absent = progress.spans.without(&held.spans(stream)).without(&at_fork);
             // With the gaps between lost rows, which would otherwise stay as spans of their own.
             let around_lost =
                 absent.ranges().iter().map(|range| Spans::from(range.clone()).within(&lost));
@@ -170,4 +157,10 @@ impl Pipeline {
         }
         Ok(forgotten)
     }
+}
+
+fn streams_of(committed: &Committed, topic: &str, generation: i32) -> BTreeMap<StreamId, Progress> {
+    let mut streams = committed.streams.clone();
+    streams.retain(|stream, _| stream.source == topic && stream.generation == generation);
+    streams
 }
