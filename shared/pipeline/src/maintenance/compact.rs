@@ -16,6 +16,7 @@ use crate::deadline::retrying;
 use crate::retype::Retypes;
 use crate::{Deadline, Error, Remedy, Result};
 
+const DEFAULT_TARGET_FILE_BYTES: u64 = 128 << 20;
 /// Finished work is committed this often, so that little is lost if the function dies.
 const COMMIT_INTERVAL: Duration = Duration::from_secs(60);
 /// Kept back from the deadline for the last commit.
@@ -34,10 +35,12 @@ impl Maintainer<'_> {
             .retain
             .map(|age| Retention::new(table, self.retain_by, age, now))
             .transpose()?;
-        let target_size =
-            self.config.target_file_size.or(table.parsed_property("write.target-file-size-bytes"));
-        let live = self.manifests.live(table).await?;
-        let (target_size, retypes) = (target_size.unwrap_or(128 << 20), Retypes::of(table)?);
+        let target_size = self
+            .config
+            .target_file_size
+            .or(table.parsed_property("write.target-file-size-bytes"))
+            .unwrap_or(DEFAULT_TARGET_FILE_BYTES);
+        let (live, retypes) = (self.manifests.live(table).await?, Retypes::of(table)?);
         let mut plan = Plan::make(table, &live, target_size, retention.as_ref(), &retypes, now);
         if self.only_converts {
             plan.tasks

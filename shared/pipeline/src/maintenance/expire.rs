@@ -93,29 +93,9 @@ impl Maintainer<'_> {
         let snapshot_ids = self.expirable(&table);
         let count = snapshot_ids.len() as u64;
         if count > 0 {
-            let mut change = Change::on_refs_of(&table);
-            let statistics = snapshot_ids
-                .iter()
-                .copied()
-                .filter(|id| table.metadata.statistics_for_snapshot(*id).is_some());
-            change.updates.extend(
-                statistics.map(|snapshot_id| TableUpdate::RemoveStatistics { snapshot_id }),
-            );
-            let statistics = snapshot_ids
-                .iter()
-                .copied()
-                .filter(|id| table.metadata.partition_statistics_for_snapshot(*id).is_some());
-            change.updates.extend(
-                statistics
-                    .map(|snapshot_id| TableUpdate::RemovePartitionStatistics { snapshot_id }),
-            );
-            // One update each: servers before Iceberg 1.9 take no more.
-            change.updates.extend(
-                snapshot_ids
-                    .into_iter()
-                    .map(|id| TableUpdate::RemoveSnapshots { snapshot_ids: vec![id] }),
-            );
-            require_committed(self.lake.catalog.commit(&table, change).await?)?;
+            require_committed(
+                self.lake.catalog.commit(&table, removal(&table, &snapshot_ids)).await?,
+            )?;
         }
         let expired = if count > 0 && table.metadata.schemas_iter().len() > 1 {
             self.load().await?
@@ -127,6 +107,21 @@ impl Maintainer<'_> {
         }
         Ok(count)
     }
+}
+
+fn removal(table: &Table, snapshot_ids: &[i64]) -> Change {
+    let (metadata, ids) = (&table.metadata, || snapshot_ids.iter().copied());
+    let statistics = ids()
+        .filter(|id| metadata.statistics_for_snapshot(*id).is_some())
+        .map(|snapshot_id| TableUpdate::RemoveStatistics { snapshot_id });
+    let partition_statistics = ids()
+        .filter(|id| metadata.partition_statistics_for_snapshot(*id).is_some())
+        .map(|snapshot_id| TableUpdate::RemovePartitionStatistics { snapshot_id });
+    // One update each: servers before Iceberg 1.9 take no more.
+    let snapshots = ids().map(|id| TableUpdate::RemoveSnapshots { snapshot_ids: vec![id] });
+    let mut change = Change::on_refs_of(table);
+    change.updates.extend(statistics.chain(partition_statistics).chain(snapshots));
+    change
 }
 
 /// `history` is a branch's, newest first.

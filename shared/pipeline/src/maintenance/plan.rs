@@ -18,10 +18,11 @@ use crate::retype::Retypes;
 const QUIET_MS: i64 = HOUR_MS;
 /// How many times the rows of its largest file a merge must hold, while more files are coming.
 const ACTIVE_GROWTH: f64 = 32.0;
-/// The same for a finished partition, and for files that have never been merged.
-const LEAST_GROWTH: f64 = 1.1;
+/// The same for a finished partition.
 const QUIET_GROWTH: f64 = 1.5;
-/// One row in so many.
+/// The same for files that have never been merged.
+const LEAST_GROWTH: f64 = 1.1;
+/// In a table with a key, a file is rewritten once one row in so many is deleted.
 const DELETED_SHARE: u64 = 16;
 const MAX_TASK_FILES: usize = 5000;
 
@@ -184,18 +185,15 @@ fn choose(candidates: Vec<Candidate>, target_size: u64, growth: f64) -> Vec<Cand
 
 /// How many of the smallest files together have `growth` times the rows of the largest of them.
 fn growing_prefix(by_rows: &[Candidate], growth: f64) -> usize {
-    let mut total = 0;
-    let grows = |candidate: &Candidate| {
-        total += candidate.entry().file.rows;
-        total as f64 >= growth * candidate.entry().file.rows as f64
-    };
-    by_rows
-        .iter()
-        .map(grows)
-        .collect::<Vec<_>>()
-        .iter()
-        .rposition(|grows| *grows)
-        .map_or(0, |last| last + 1)
+    let (mut total, mut count) = (0, 0);
+    for (index, candidate) in by_rows.iter().enumerate() {
+        let rows = candidate.entry().file.rows;
+        total += rows;
+        if total as f64 >= growth * rows as f64 {
+            count = index + 1;
+        }
+    }
+    count
 }
 
 /// Keeps the files in the order of their commits, so that rows near in time stay together.

@@ -1,8 +1,8 @@
 //! Removes the files in a table's folder that nothing refers to: replaced files, old metadata,
 //! and what failed attempts left. It is the only code that deletes a file.
 //!
-//! No writer publishes a file that it wrote over an hour ago, nor a pending one older than twelve
-//! hours. So a file that is a day old, and was neither pending nor in the table, never will be.
+//! No file is published once it is thirteen hours old: writers give up, and the committer copies
+//! old pending files. So a file that is a day old, and neither pending nor in the table, never will be.
 
 use std::collections::HashSet;
 
