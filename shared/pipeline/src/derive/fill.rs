@@ -66,7 +66,7 @@ impl Pipeline {
             let mut reader = scan.open(&piece).await?;
             while let Some(source) = reader.next().await? {
                 let places = self.places(&source);
-                places.iter().flatten().for_each(|place| examined.insert(*place));
+                examined.extend(places.iter().copied());
                 let is_lacking = places.into_iter().map(|place| !present.has(place));
                 let source =
                     filter_record_batch(&source, &BooleanArray::new(is_lacking.collect(), None))?;
@@ -81,10 +81,7 @@ impl Pipeline {
                     continue;
                 }
                 let places = self.places(&source);
-                failures
-                    .iter()
-                    .filter_map(|(row, _)| places[*row as usize])
-                    .for_each(|place| failing.insert(place));
+                failing.extend(failures.iter().map(|(row, _)| places[*row as usize]));
                 failures.retain(|(row, _)| !known_failures.has(places[*row as usize]));
                 if !failures.is_empty() {
                     let letters = match &mut new_letters {

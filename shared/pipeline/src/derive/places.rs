@@ -35,8 +35,10 @@ impl Place {
 pub(super) struct Places(HashMap<Stream, RoaringTreemap>);
 
 impl Places {
-    pub fn insert(&mut self, Place(stream, offset): Place) {
-        self.0.entry(stream).or_default().insert(offset);
+    pub fn extend(&mut self, places: impl Iterator<Item = Option<Place>>) {
+        for Place(stream, offset) in places.flatten() {
+            self.0.entry(stream).or_default().insert(offset);
+        }
     }
 
     pub fn contains(&self, Place(stream, offset): Place) -> bool {
@@ -80,9 +82,7 @@ impl Pipeline {
         let mut places = Places::default();
         if let Some(table) = table.filter(|table| !place_ids(table).is_empty()) {
             let live = self.lake.manifests().live(table).await?;
-            let visit = |rows| {
-                self.places(&rows).into_iter().flatten().for_each(|place| places.insert(place))
-            };
+            let visit = |rows| places.extend(self.places(&rows).into_iter());
             scan(&self.lake, table, &live, &place_ids(table), visit).await?;
         }
         Ok(places)

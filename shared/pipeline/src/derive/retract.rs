@@ -15,7 +15,7 @@ use crate::deadline::{require_committed, retrying};
 use crate::{Pipeline, Result};
 
 impl Pipeline {
-    /// Deletes the rows of some records from a table, if there is one.
+    /// Does nothing if there is no such table.
     pub(super) async fn retract(&self, name: &str, goes: impl Fn(Place) -> bool) -> Result<()> {
         retrying(&*self.lake.host, || self.try_retract(name, &goes)).await
     }

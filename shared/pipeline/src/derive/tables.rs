@@ -1,5 +1,7 @@
 //! A derived table, created or grown for its SQL.
 
+use std::collections::BTreeSet;
+
 use frazil_config::{Derive, is_near, nearest, same_name};
 use frazil_decode::Inferred;
 use frazil_table::Table;
@@ -105,11 +107,8 @@ impl Pipeline {
         let mut table = match present {
             Some(table) => table,
             None => {
-                self.reload_after(
-                    name,
-                    catalog.create(name, self.new_derived_table(derive, derivation)?).await?,
-                )
-                .await?
+                let new = self.new_derived_table(derive, derivation)?;
+                self.reload_after(name, catalog.create(name, new).await?).await?
             }
         };
         table.check_writable()?;
@@ -119,14 +118,8 @@ impl Pipeline {
 
         let fields = evolve::missing_fields_of_any_type(table.schema(), &derivation.fields);
         let terms = evolve::unapplied(derive.partition_by.as_deref(), &table);
-        if let Some(outcome) = evolve::alter(
-            &self.lake,
-            &table,
-            &Inferred { fields, is_from_records: true, ..Inferred::default() },
-            terms,
-        )
-        .await?
-        {
+        let inferred = Inferred { fields, is_from_records: true, ..Inferred::default() };
+        if let Some(outcome) = evolve::alter(&self.lake, &table, &inferred, terms).await? {
             table = self.reload_after(name, outcome).await?;
         }
         while table.total("total-files-size").is_some_and(|size| size <= MAX_WIDENED_BYTES)
@@ -146,22 +139,15 @@ impl Pipeline {
 
 /// The ids of the table's columns for which the SQL gives doubles, as it may once the main table's
 /// have been retyped.
-fn now_doubles(table: &Table, derivation: &Derivation) -> Result<std::collections::BTreeSet<i32>> {
+fn now_doubles(table: &Table, derivation: &Derivation) -> Result<BTreeSet<i32>> {
     let given = evolve::schema_of(derivation.fields.clone())?;
     let doubles = given
         .field_id_to_fields()
         .values()
         .filter(|field| *field.field_type == PrimitiveType::Double.into());
-    Ok(doubles
-        .filter_map(|field| {
-            Some(
-                table
-                    .schema()
-                    .field_by_name_case_insensitive(given.name_by_field_id(field.id)?)?
-                    .id,
-            )
-        })
-        .collect())
+    let names = doubles.filter_map(|field| given.name_by_field_id(field.id));
+    let columns = names.filter_map(|name| table.schema().field_by_name_case_insensitive(name));
+    Ok(columns.map(|column| column.id).collect())
 }
 
 fn check_partitioning(derive: &Derive, derivation: &Derivation, schema: &Schema) -> Result<()> {
