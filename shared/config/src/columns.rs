@@ -7,36 +7,7 @@ use iceberg::spec::{
 use toml::de::DeTable;
 
 use crate::section::Section;
-use crate::{CatalogTraits, Declared};
-
-/// No column of a record may have these names. The first are Frazil's own. Engines give the others
-/// to metadata columns, and would read those in a column's place.
-pub const RESERVED_NAMES: [&str; 24] = [
-    "_kafka_topic",
-    "_kafka_partition",
-    "_kafka_offset",
-    "_kafka_generation",
-    "_kafka_timestamp",
-    "_kafka_key",
-    "_kafka_headers",
-    "_kafka_tombstone",
-    "_kafka_redrive_offset",
-    "_kafka_change",
-    "_kafka_move",
-    "_kafka_note",
-    "_kafka_origin",
-    "_rescued",
-    "_file",
-    "_pos",
-    "_deleted",
-    "_spec_id",
-    "_partition",
-    "_row_id",
-    "_last_updated_sequence_number",
-    "_change_type",
-    "_change_ordinal",
-    "_commit_snapshot_id",
-];
+use crate::{CatalogTraits, Declared, own_names, same_name};
 
 #[derive(Debug, Clone, Default)]
 pub struct Columns {
@@ -96,7 +67,7 @@ fn read_table(section: &Section, table: &DeTable, parent: &[String], columns: &m
             continue;
         }
         section.context.convert_text(&path.join("."), value, |text| {
-            if RESERVED_NAMES.iter().any(|name| name.eq_ignore_ascii_case(&path[0])) {
+            if own_names::RESERVED.iter().any(|name| name.eq_ignore_ascii_case(&path[0])) {
                 return Err(
                     "the name is reserved; a record's value of that name goes to `_rescued`".into(),
                 );
@@ -161,7 +132,7 @@ pub(crate) fn insert(
     declared: Type,
 ) -> Result<(), String> {
     let (name, rest) = path.split_first().expect("a path has a name");
-    let existing = fields.iter().position(|field| field.name.to_lowercase() == name.to_lowercase());
+    let existing = fields.iter().position(|field| same_name(&field.name, name));
     let mut children = match existing.map(|index| &*fields[index].field_type) {
         None => Vec::new(),
         Some(Type::Struct(inner)) if !rest.is_empty() => inner.fields().to_vec(),

@@ -11,6 +11,7 @@ mod kafka;
 mod ledger;
 mod likeness;
 mod maintenance;
+pub mod own_names;
 mod partition;
 mod pipeline;
 mod problem;
@@ -31,7 +32,7 @@ use std::path::Path;
 
 pub use address::region_of;
 pub use catalog::{Catalog, CatalogLogin, CatalogTraits, RestCatalog};
-pub use columns::{Columns, RESERVED_NAMES};
+pub use columns::Columns;
 use context::Context;
 pub use derive::Derive;
 pub use encoding::{Codec, Encoding, Format};

@@ -10,7 +10,7 @@ use crate::section::Section;
 use crate::targets::Target;
 use crate::{
     CatalogTraits, Columns, Conversion, Derive, Encoding, Format, Maintenance, PartitionTerm,
-    Reading, Route, Upsert, columns,
+    Reading, Route, Upsert, columns, own_names,
 };
 
 #[derive(Debug, Clone)]
@@ -283,8 +283,8 @@ fn read_exclusions(section: &mut Section) -> Exclusions {
     let meaning = "Fields that are [never stored](data.md#excluded-fields), by path. `_kafka_key` and `_kafka_headers` may be among them.";
     let paths = section.key("exclude", meaning).list_as(|text| {
         let path = columns::column_name(text)?;
-        let is_position = path.to_lowercase().starts_with("_kafka_")
-            && !["_kafka_key", "_kafka_headers"].contains(&&*path.to_lowercase());
+        let is_position = path.to_lowercase().starts_with(own_names::PREFIX)
+            && ![own_names::KEY, own_names::HEADERS].contains(&&*path.to_lowercase());
         match path {
             _ if is_position => Err(
                 "of Frazil's own columns, only `_kafka_key` and `_kafka_headers` can be left empty"

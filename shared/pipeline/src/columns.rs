@@ -2,32 +2,26 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
-use arrow_array::{ArrayRef, Int64Array, RecordBatch};
+use arrow_array::{ArrayRef, Int64Array, RecordBatch, new_null_array};
 use arrow_schema::DataType;
+pub(crate) use frazil_config::own_names::{
+    CHANGE, GENERATION, HEADERS, KEY, OFFSET, PARTITION, RESCUED, TIMESTAMP, TOMBSTONE, TOPIC,
+};
+use frazil_config::own_names::{MOVE, NOTE, STREAM_OFFSET};
+use frazil_config::same_name;
 use frazil_decode::MICROS_RANGE;
+use frazil_table::parquet::FileFormat;
 use iceberg::spec::{ListType, NestedField, NestedFieldRef, PrimitiveType, StructType, Type};
 
 use crate::batch::{INPUT_PARTITION, Record};
 use crate::{Error, Remedy, Result};
 
-pub(crate) const TOPIC: &str = "_kafka_topic";
-pub(crate) const PARTITION: &str = "_kafka_partition";
-pub(crate) const OFFSET: &str = "_kafka_offset";
-pub(crate) const GENERATION: &str = "_kafka_generation";
-pub(crate) const TIMESTAMP: &str = "_kafka_timestamp";
-pub(crate) const KEY: &str = "_kafka_key";
-pub(crate) const HEADERS: &str = "_kafka_headers";
-pub(crate) const TOMBSTONE: &str = "_kafka_tombstone";
-pub(crate) const RESCUED: &str = "_rescued";
 pub(crate) const VALUE: &str = "value";
 pub(crate) const ERROR: &str = "error";
 /// Filled by the decoder, like a record's own columns.
 pub(crate) const DECODED_KEY: &str = "_key";
-/// In files only.
-const STREAM_OFFSET: &str = "_kafka_redrive_offset";
-pub(crate) const CHANGE: &str = "_kafka_change";
 /// Just below the ids that Iceberg reserves, where no table's own will reach.
-const FIRST_HIDDEN_ID: i32 = 2_147_483_001;
+const FIRST_HIDDEN_ID: i32 = frazil_table::rewrite::ORIGIN_ID + 1;
 
 fn field(name: &str, of: impl Into<Type>) -> NestedFieldRef {
     NestedField::optional(0, name, of.into()).into()
@@ -52,8 +46,8 @@ pub(crate) fn stream_offset_field() -> NestedField {
 pub(crate) fn change_fields() -> [NestedField; 3] {
     [
         hidden(3, CHANGE, PrimitiveType::Int),
-        hidden(4, "_kafka_move", PrimitiveType::Long),
-        hidden(5, "_kafka_note", PrimitiveType::String),
+        hidden(4, MOVE, PrimitiveType::Long),
+        hidden(5, NOTE, PrimitiveType::String),
     ]
 }
 
@@ -124,6 +118,26 @@ pub(crate) fn by_name<'a>(rows: &'a RecordBatch, name: &str) -> Option<&'a Array
         .iter()
         .position(|field| field.name().eq_ignore_ascii_case(name))?;
     Some(rows.column(index))
+}
+
+/// Ingest writes dead letters without knowing their table, and so without its field ids.
+pub(crate) fn by_names(rows: &RecordBatch, format: &FileFormat) -> Result<RecordBatch> {
+    let columns = format.arrow.fields().iter().map(|field| match by_name(rows, field.name()) {
+        Some(column) => arrow_cast::cast(column, field.data_type()),
+        None => Ok(new_null_array(field.data_type(), rows.num_rows())),
+    });
+    Ok(RecordBatch::try_new(format.arrow.clone(), columns.collect::<std::result::Result<_, _>>()?)?)
+}
+
+/// In any order and letter case.
+pub(crate) fn same_names(
+    left: &[impl AsRef<str>],
+    right: impl IntoIterator<Item = impl AsRef<str>>,
+) -> bool {
+    let mut count = 0;
+    let is_in_left = |name: &str| left.iter().any(|other| same_name(other.as_ref(), name));
+    right.into_iter().inspect(|_| count += 1).all(|name| is_in_left(name.as_ref()))
+        && count == left.len()
 }
 
 /// Null where there is no such column.

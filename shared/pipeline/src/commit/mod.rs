@@ -19,7 +19,7 @@ use serde::Serialize;
 
 pub(crate) use self::files::Arrival;
 use self::files::Prepared;
-pub(crate) use self::outbox::{by_names, is_missing};
+pub(crate) use self::outbox::is_missing;
 pub(crate) use self::owed::Owed;
 use self::select::Selection;
 pub(crate) use self::select::{Taken, is_covered};

@@ -7,12 +7,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, new_null_array};
 use frazil_decode::Inferred;
 use frazil_ledger::{PendingFile, format};
 use frazil_table::catalog::Change;
 use frazil_table::manifest::DataFile;
-use frazil_table::parquet::FileFormat;
 use frazil_table::snapshot::NewSnapshot;
 use frazil_table::writer::TableWriter;
 use frazil_table::{Lake, Table};
@@ -157,7 +155,7 @@ impl Pipeline {
         let batches = Arrival::whole(file).read_dead_letters(lake).await?;
         let batches = batches
             .iter()
-            .map(|rows| by_names(rows, &writer.format))
+            .map(|rows| columns::by_names(rows, &writer.format))
             .collect::<Result<Vec<_>>>()?;
         delivery.commit(lake, &table, writer.regroup(&batches).await?, started).await
     }
@@ -194,14 +192,4 @@ impl Pipeline {
         };
         self.reload_after(name, outcome).await
     }
-}
-
-/// Ingest writes dead letters without knowing their table, and so without its field ids.
-pub(crate) fn by_names(rows: &RecordBatch, format: &FileFormat) -> Result<RecordBatch> {
-    let columns =
-        format.arrow.fields().iter().map(|field| match columns::by_name(rows, field.name()) {
-            Some(column) => arrow_cast::cast(column, field.data_type()),
-            None => Ok(new_null_array(field.data_type(), rows.num_rows())),
-        });
-    Ok(RecordBatch::try_new(format.arrow.clone(), columns.collect::<std::result::Result<_, _>>()?)?)
 }

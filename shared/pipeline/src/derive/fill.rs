@@ -16,7 +16,7 @@ use frazil_table::scan::Scan;
 use super::additions::{Additions, FILLED};
 use super::places::{Place, Places};
 use super::{Derivation, Derived};
-use crate::commit::by_names;
+use crate::columns::by_names;
 use crate::committed::Committed;
 use crate::deadline::retrying;
 use crate::{Deadline, Error, Pipeline, Remedy, Result, columns};

@@ -9,7 +9,7 @@ use futures::future::BoxFuture;
 use super::dead_letters::letters_for;
 use super::files::{Outlet, Portion};
 use super::{Ingested, Input, Rows, Target};
-use crate::commit::by_names;
+use crate::columns::by_names;
 use crate::derive::{Derivation, Derived, is_proven};
 use crate::{Pipeline, Result, columns};
 

@@ -1,6 +1,6 @@
 //! From a pipeline's settings and a table's state to what its decoder is told.
 
-use frazil_config::{Misfits, Pipeline, RESERVED_NAMES};
+use frazil_config::{Misfits, Pipeline, own_names};
 use frazil_decode::{Layout, Tolerance};
 use frazil_table::Table;
 use frazil_table::parquet::FileFormat;
@@ -77,7 +77,7 @@ pub(super) fn layout(
         widenable_ids: widenable,
         notations,
         excluded,
-        reserved_names: RESERVED_NAMES
+        reserved_names: own_names::RESERVED
             .map(String::from)
             .into_iter()
             .chain(partition_names.map(|field| field.name.clone()))

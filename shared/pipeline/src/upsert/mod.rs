@@ -40,18 +40,6 @@ use crate::{Error, Pipeline, Result, columns};
 /// Most files are small, and their search mostly waits.
 const SPARE_SEARCHES: usize = 6;
 
-/// In any order and letter case.
-pub(crate) fn same_names(
-    left: &[impl AsRef<str>],
-    right: impl IntoIterator<Item = impl AsRef<str>>,
-) -> bool {
-    let mut count = 0;
-    let is_in_left =
-        |name: &str| left.iter().any(|other| other.as_ref().eq_ignore_ascii_case(name));
-    right.into_iter().inspect(|_| count += 1).all(|name| is_in_left(name.as_ref()))
-        && count == left.len()
-}
-
 pub(crate) struct Upserts {
     staged: Staged,
     keys: Arc<Keys>,

@@ -30,7 +30,9 @@ pub(super) fn check(text: &Text) -> Result<(), String> {
     let statement @ Statement::Query(_) = text.as_typed()? else {
         return Err("it must be a SELECT".into());
     };
-    if let Some(own) = text.aliases().find(|word| word.value.to_lowercase().starts_with("_kafka_"))
+    if let Some(own) = text
+        .aliases()
+        .find(|word| word.value.to_lowercase().starts_with(frazil_config::own_names::PREFIX))
     {
         return Err(format!("`{}` is a name for Frazil's own columns", own.value));
     }

@@ -13,7 +13,8 @@ use iceberg::spec::Operation;
 
 use super::{InTransit, Redrive};
 use crate::batch::Source;
-use crate::commit::{Arrival, by_names};
+use crate::columns::by_names;
+use crate::commit::Arrival;
 use crate::deadline::{check_not_stale, require_committed};
 use crate::ingest::{DEAD_LETTER_FORMAT, Ingested, write_pending};
 use crate::{Error, Pipeline, Remedy, Result, columns};
