@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use arrow_array::RecordBatch;
 use clap::Args;
-use frazil_config::{Catalog, Config, Ledger};
+use frazil_config::{Catalog, Config, Ledger, same_name};
 use frazil_decode::arrow_values::write_json;
 use frazil_pipeline::batch::{Batch, INPUT_PARTITION};
 use frazil_pipeline::ingest::TablePreview;
@@ -140,7 +140,7 @@ fn print_column(
         .columns
         .spellings
         .iter()
-        .find(|(name, _)| !table.is_derived && name.eq_ignore_ascii_case(full_name));
+        .find(|(name, _)| !table.is_derived && same_name(name, full_name));
     let remark = match table.present_schema.as_ref().map(|schema| schema.field_by_id(field.id)) {
         Some(None) => "  # new",
         Some(Some(present)) if **present != *field => "  # changed",

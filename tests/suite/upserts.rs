@@ -274,3 +274,21 @@ async fn a_row_that_spark_deletes_or_rewrites_is_still_found() {
     feed.land([version(2, 2)]).await;
     assert_eq!(feed.rows(Engine::Spark, "id, v"), json!([[1, 1], [2, 2], [3, 0]]));
 }
+
+#[tokio::test]
+async fn a_key_is_named_in_any_letter_case_of_any_alphabet() {
+    let mut feed = feed("key = ['ÄRA']").await;
+    feed.land([put(json!({"id": 1, "ära": 1, "v": 0})), put(json!({"id": 2, "ära": 1, "v": 1}))])
+        .await;
+    assert_eq!(feed.rows(Engine::DuckDb, "id, v"), json!([[2, 1]]));
+}
+
+#[tokio::test]
+async fn fields_with_the_names_of_hidden_columns_are_rescued() {
+    let mut feed = feed("").await;
+    feed.land([put(json!({"id": 1, "_kafka_move": 1, "_kafka_note": "a"}))]).await;
+    assert_eq!(
+        feed.rows(Engine::DuckDb, "id, _rescued"),
+        json!([[1, r#"{"_kafka_move":1,"_kafka_note":"a"}"#]])
+    );
+}

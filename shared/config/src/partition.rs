@@ -6,6 +6,7 @@ use std::str::FromStr;
 use iceberg::spec::{NestedFieldRef, PrimitiveType, Transform, Type};
 
 use crate::columns::column_name;
+use crate::same_name;
 use crate::section::Section;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -36,7 +37,7 @@ impl PartitionTerm {
     }
 
     fn repeats(&self, other: &Self) -> bool {
-        self.column.eq_ignore_ascii_case(&other.column)
+        same_name(&self.column, &other.column)
             && self.transform.dedup_name() == other.transform.dedup_name()
     }
 
@@ -69,7 +70,7 @@ impl PartitionTerm {
 fn declared_type<'a>(fields: &'a [NestedFieldRef], column: &str) -> Option<&'a Type> {
     fields.iter().find_map(|field| {
         let (head, rest) = column.split_at_checked(field.name.len())?;
-        match (head.eq_ignore_ascii_case(&field.name), &*field.field_type, rest) {
+        match (same_name(head, &field.name), &*field.field_type, rest) {
             (true, found, "") => Some(found),
             (true, Type::Struct(inner), _) => {
                 declared_type(inner.fields(), rest.strip_prefix('.')?)

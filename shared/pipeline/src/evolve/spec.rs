@@ -1,6 +1,6 @@
 //! From the terms of `partition_by` to a partition spec.
 
-use frazil_config::PartitionTerm;
+use frazil_config::{PartitionTerm, same_name};
 use frazil_table::Table;
 use frazil_table::schema::path_to;
 use iceberg::TableUpdate;
@@ -102,7 +102,7 @@ fn free_name(
     };
     let free = |name: &String| {
         (name == column || schema.field_by_name_case_insensitive(name).is_none())
-            && !known.iter().any(|field| field.name.eq_ignore_ascii_case(name))
+            && !known.iter().any(|field| same_name(&field.name, name))
     };
     let numbered = (2..).map(|number| format!("{usual}_{number}"));
     std::iter::once(usual.clone()).chain(numbered).find(free).expect("the names never run out")

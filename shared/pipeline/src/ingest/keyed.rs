@@ -1,6 +1,6 @@
 //! Gives an upsert's table its key, and refuses a table that cannot be upserted into.
 
-use frazil_config::Upsert;
+use frazil_config::{Upsert, same_name};
 use frazil_table::catalog::Outcome;
 use frazil_table::{Table, schema};
 use iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, Type};
@@ -8,7 +8,7 @@ use iceberg::spec::{NestedField, NestedFieldRef, PrimitiveType, Type};
 use super::Rows;
 use super::awaited::CONVINCING_ROWS;
 use super::changes::Rules;
-use crate::upsert::same_names;
+use crate::columns::same_names;
 use crate::{Error, Pipeline, Result, columns};
 
 pub(super) fn check_keyed(upsert: &Upsert, table: &Table) -> Result<()> {
@@ -47,7 +47,7 @@ pub(super) fn loosened(table: &Table) -> Vec<NestedFieldRef> {
 /// The column's id, and its field as a key needs it. Or why it cannot be part of one.
 fn key_column(table: &Table, name: &str) -> std::result::Result<(i32, NestedFieldRef), String> {
     let mut fields = table.schema().as_struct().fields().iter();
-    let field = fields.find(|field| field.name.eq_ignore_ascii_case(name));
+    let field = fields.find(|field| same_name(&field.name, name));
     let field = field.ok_or(format!("no record has had a value for the key's column `{name}`"))?;
     match *field.field_type {
         Type::Primitive(ref of) if !matches!(of, PrimitiveType::Float | PrimitiveType::Double) => {

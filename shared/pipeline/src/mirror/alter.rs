@@ -1,5 +1,6 @@
 //! The operator's answers to a mirror's questions.
 
+use frazil_config::same_name;
 use frazil_table::snapshot::NewSnapshot;
 use frazil_table::{Table, schema};
 use iceberg::spec::{NestedField, NestedFieldRef, Operation, Schema};
@@ -36,7 +37,7 @@ struct Effect {
 
 fn remove_name(names: &mut Vec<String>, typed: &str) -> Option<String> {
     let exact = names.iter().position(|name| name == typed);
-    Some(names.remove(exact.or(names.iter().position(|name| name.eq_ignore_ascii_case(typed)))?))
+    Some(names.remove(exact.or(names.iter().position(|name| same_name(name, typed)))?))
 }
 
 fn reshaped(
@@ -70,7 +71,7 @@ impl Pipeline {
     /// Gives the question that is still open, if any.
     pub async fn alter(&self, answer: &Answer, dry_run: bool) -> Result<Option<String>> {
         if let Answer::Rename { old, .. } | Answer::Drop(old) = answer
-            && self.config.columns.fields.iter().any(|field| field.name.eq_ignore_ascii_case(old))
+            && self.config.columns.fields.iter().any(|field| same_name(&field.name, old))
         {
             let why =
                 format!("`columns` declares `{old}`, which would come back; change that first");
@@ -192,7 +193,7 @@ impl Pipeline {
             table.metadata.default_sort_order().fields.iter().any(|field| field.source_id == id)
         };
         reshaped(table, true, |field| {
-            let is_named = |name: &str| field.name.eq_ignore_ascii_case(name);
+            let is_named = |name: &str| same_name(&field.name, name);
             match new {
                 Some(new) if is_named(old) => {
                     Some(NestedField { name: self.column_name(new), ..(**field).clone() })

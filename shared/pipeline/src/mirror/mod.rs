@@ -10,6 +10,7 @@ mod sightings;
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use frazil_config::same_name;
 use frazil_ledger::format;
 use frazil_table::catalog::{Change, Outcome};
 use frazil_table::{Table, schema};
@@ -19,10 +20,10 @@ use serde::{Deserialize, Serialize};
 pub use self::alter::Answer;
 pub(crate) use self::sightings::Sightings;
 use crate::batch::Record;
+use crate::columns::same_names;
 use crate::committed::stored_property;
 use crate::deadline::require_committed;
 use crate::ingest::Rows;
-use crate::upsert::same_names;
 use crate::{Error, Pipeline, Result};
 
 const SOURCE: &str = "frazil.source";
@@ -150,7 +151,7 @@ impl Pipeline {
         let type_of = |name: &str| {
             let new = rows.inferred.fields.iter().filter(|new| new.parent_id.is_none());
             let mut coming = new.map(|new| &new.field).chain(&self.config.columns.fields);
-            let field = coming.find(|field| field.name.eq_ignore_ascii_case(name))?;
+            let field = coming.find(|field| same_name(&field.name, name))?;
             Some(schema::type_name(&field.field_type))
         };
         let known = SourceTable::of(table)?;

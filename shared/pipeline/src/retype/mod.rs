@@ -7,7 +7,7 @@ mod fill;
 mod job;
 mod record;
 
-use frazil_config::{Declared, nearest};
+use frazil_config::{Declared, nearest, same_name};
 use frazil_table::{Table, schema};
 use iceberg::spec::{FormatVersion, NestedField, NestedFieldRef, Type};
 
@@ -72,7 +72,7 @@ impl Pipeline {
     fn sorts_by(&self, table: &Table, column: &str) -> bool {
         let derive = self.config.derived.iter().find(|derive| derive.table == table.name);
         let settings = derive.map_or(&self.config.maintenance, |derive| &derive.maintenance);
-        settings.sort_by.iter().flatten().any(|name| name.eq_ignore_ascii_case(column))
+        settings.sort_by.iter().flatten().any(|name| same_name(name, column))
     }
 
     fn check_retype(

@@ -22,7 +22,7 @@ use crate::{Error, Lake, Result, Scalar, Table, nested, schema};
 
 /// Small files are fetched this far ahead of the one being decoded.
 const FILES_AHEAD: usize = 8;
-/// Of a column that is never stored.
+/// Of a column that is never stored. Callers number their own hidden columns after it.
 pub const ORIGIN_ID: i32 = 2_147_483_000;
 
 #[derive(Debug, Clone)]

@@ -2,15 +2,16 @@
 
 use std::borrow::Cow;
 
+use frazil_config::same_name;
 use frazil_decode::{Datum, FieldName, Part, Payload, Rejection, Role};
 
 use super::event::{Event, Operation};
 use super::{ChangeReader, explained};
 use crate::batch::{Record, Source};
-use crate::columns::DECODED_KEY;
+use crate::columns::{DECODED_KEY, same_names};
 use crate::ingest::input::value_part;
 use crate::ingest::rows::Collected;
-use crate::upsert::{Kind, same_names};
+use crate::upsert::Kind;
 
 /// On the event that creates a row whose key has changed.
 const OLD_KEY_HEADER: &[u8] = b"__debezium.oldkey";
@@ -129,8 +130,7 @@ impl<'l> ChangeReader<'l> {
         self.add_fields(parts, row, &names, Role::Value, &time)?;
         let is_here = |column: &str| {
             names.iter().any(|field| {
-                self.column_for(&field.name, &time)
-                    .is_some_and(|name| name.eq_ignore_ascii_case(column))
+                self.column_for(&field.name, &time).is_some_and(|name| same_name(name, column))
             })
         };
         let lacking = self.rules.defaults.iter().filter(|(column, _)| !is_here(column));
