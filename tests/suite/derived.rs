@@ -1,6 +1,7 @@
 //! Tables that SQL derives from a pipeline's records.
 
 use frazil_pipeline::event;
+use frazil_pipeline::lines::LinesFile;
 use frazil_tests::engines::{ENGINES, Engine};
 use frazil_tests::lambda::Function;
 use frazil_tests::project::{Project, SETUPS, Setup};
@@ -164,6 +165,24 @@ async fn a_table_added_later_is_filled_once_and_a_fill_mends_its_dead_letters() 
         .await;
     project.frazil(&["fill", &table]).await;
     assert_eq!((all(&project), failed(&project)), (json!([0, 1, 3, 4, 5, 20, 30]), json!([])));
+}
+
+#[tokio::test]
+async fn a_fill_tells_apart_files_that_were_loaded_at_one_time() {
+    let mut project = Project::local(&deriving("SELECT n, 6 / n AS part FROM source")).await;
+    for line in [r#"{"n":0}"#, r#"{"n":1}"#] {
+        let mut file = LinesFile::open(project.write("a.jsonl", line).as_ref()).unwrap();
+        let batch = file.next_batch(&project.name, 1024, records::EPOCH_MS).unwrap();
+        project.deliver(&batch.unwrap()).await;
+    }
+    project.commit().await;
+    assert_eq!((derived(&project, "n"), failed(&project)), (json!(["(1)"]), json!([1])));
+
+    project.reconfigure(&deriving("SELECT n, 6 / nullif(n, 0) AS part FROM source")).await;
+    project.frazil(&["fill", &format!("{}.d", project.name)]).await;
+    let rows = project.query_table(Engine::DuckDb, "d", "SELECT n FROM t ORDER BY n");
+    assert_eq!((rows, failed(&project)), (json!([{"n": 0}, {"n": 1}]), json!([])));
+    project.assert_rows_once(2);
 }
 
 #[tokio::test]

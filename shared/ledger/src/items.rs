@@ -209,7 +209,7 @@ impl Stored for WriteResult {
     fn format(&self) -> u32 {
         if self.routed.is_empty()
             && self.truncates.is_none()
-            && !self.source.starts_with("redrive:")
+            && !self.source.starts_with(crate::REDRIVE_PREFIX)
         {
             1
         } else {

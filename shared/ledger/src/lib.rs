@@ -16,7 +16,7 @@ use uuid::Uuid;
 pub use items::*;
 pub use spans::Spans;
 use store::{Item, Key, MAX_TRANSACTION_ITEMS, Put, Store};
-pub use stream::{Fingerprint, Progress, Reached, StreamId};
+pub use stream::{Fingerprint, Progress, REDRIVE_PREFIX, Reached, StreamId};
 
 /// One transaction holds this many cursors and one result.
 pub const MAX_STREAMS: usize = MAX_TRANSACTION_ITEMS - 1;

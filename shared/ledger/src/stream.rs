@@ -7,6 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Spans;
 
+/// Begins the source of a stream of dead letters.
+pub const REDRIVE_PREFIX: &str = "redrive:";
+
 /// One Kafka partition in one life of its topic, or one input file.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StreamId {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use frazil_decode::SchemaId;
-use frazil_ledger::StreamId;
+use frazil_ledger::{REDRIVE_PREFIX, StreamId};
+use xxhash_rust::xxh3::xxh3_64;
 
 /// The `_kafka_partition` of records that come from a file and not from Kafka.
 pub(crate) const INPUT_PARTITION: i32 = -1;
@@ -100,6 +101,12 @@ impl Source {
         matches!(self, Self::Kafka | Self::Replay)
     }
 
+    /// For `_kafka_generation`. All files have one partition, so this tells their lines apart.
+    pub(crate) fn row_generation(&self, of_stream: i32) -> i32 {
+        let Self::File(hash) = self else { return of_stream };
+        xxh3_64(hash.as_bytes()) as i32 | i32::MIN
+    }
+
     /// `generation` is the topic's current one.
     pub(crate) fn stream(&self, topic: &str, generation: i32, partition: i32) -> StreamId {
         let (source, generation) = match self {
@@ -107,7 +114,7 @@ impl Source {
             Self::Named => (format!("replay:{topic}"), generation),
             Self::Again(run) => (format!("again:{run}"), generation),
             Self::File(hash) => (format!("{INPUT_PREFIX}{hash}"), 0),
-            Self::Redrive(table) => (format!("redrive:{table}"), 0),
+            Self::Redrive(table) => (format!("{REDRIVE_PREFIX}{table}"), 0),
         };
         StreamId { source, generation, partition }
     }

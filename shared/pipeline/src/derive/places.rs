@@ -15,7 +15,8 @@ struct Stream {
     topic: u64,
     generation: i64,
     partition: i64,
-    /// For lines of a file, which all have one partition: when it was read.
+    /// For a file's lines: when it was read. Those stored with a generation of 0 have nothing else
+    /// to tell their files apart.
     time: i64,
 }
 

@@ -64,7 +64,7 @@ impl<'i> Invocation<'i> {
         let input = Input {
             config: &pipeline.config,
             batch: self.batch,
-            generation,
+            generation: self.batch.source.row_generation(generation),
             schemas: &Default::default(),
             records,
             taken_below: &self.taken_below(&streams),
