@@ -3,6 +3,7 @@
 mod progress;
 mod reader;
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -61,6 +62,8 @@ struct Worker {
     pipeline: Arc<Pipeline>,
     cluster: Cluster,
     options: Options,
+    /// Only one of those that feed a table does.
+    maintains: bool,
     tally: Arc<Tally>,
     stopping: Arc<AtomicBool>,
 }
@@ -77,7 +80,7 @@ async fn workers(
         Some(file) => Job::load_all(file, config_file)?,
         None => vec![Job { config, max_offset: None }],
     };
-    let mut workers = Vec::new();
+    let (mut workers, mut tables) = (Vec::new(), HashSet::new());
     for Job { config, max_offset } in jobs {
         ensure!(!config.pipelines.is_empty(), "the config has no [[pipeline]]; name a job file");
         let deployment = crate::connect(&config).await?;
@@ -91,6 +94,7 @@ async fn workers(
             Options { until_end: options.until_end || max_offset.is_some(), to, ..options.clone() };
         workers.extend(pipelines.into_iter().map(|pipeline| {
             Arc::new(Worker {
+                maintains: tables.insert(pipeline.config.table.clone()),
                 pipeline,
                 cluster: cluster.clone(),
                 options: options.clone(),
@@ -162,8 +166,7 @@ impl Worker {
         }
         let mut timers = tokio::task::JoinSet::new();
         timers.spawn(self.clone().commit_regularly());
-        // A table is maintained once, however many topics feed it.
-        if !self.options.has_end() && self.pipeline.config.topic == self.pipeline.config.topics[0] {
+        if !self.options.has_end() && self.maintains {
             timers.spawn(self.clone().maintain_regularly());
         }
         let (worker, runtime) = (self.clone(), tokio::runtime::Handle::current());
