@@ -44,8 +44,10 @@ pub(super) async fn check_table(
                 findings.pass(name, "exists, and suits the config");
             }
             engines::check_existing(findings, table);
-            let others = check_other_tables(findings, pipeline).await;
-            findings.attempt(name, others, MEND_CATALOG);
+            let others = pipeline.other_tables(Some(table)).await;
+            for other in findings.attempt(name, others, MEND_CATALOG).unwrap_or_default() {
+                engines::check_existing(findings, &other);
+            }
         }
         None => {
             findings.pass(name, "the catalog answers; the first records will create the table");
@@ -66,16 +68,6 @@ pub(super) async fn check_table(
     }
     check_functions(findings, pipeline, config_hash).await;
     if table.is_none() { Some(Taken::default()) } else { pipeline.taken().await.ok() }
-}
-
-/// Those that it derives or routes to.
-async fn check_other_tables(findings: &mut Findings, pipeline: &Pipeline) -> Result<()> {
-    for name in &pipeline.tables().await?[1..] {
-        if let Some(table) = pipeline.lake.catalog.load(name).await? {
-            engines::check_existing(findings, &table);
-        }
-    }
-    Ok(())
 }
 
 /// A catalog that maintains its tables allows no deletes, and removes the object itself.

@@ -34,9 +34,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use frazil_ledger::store::Store;
-use frazil_ledger::{Ledger, Progress};
+use frazil_ledger::{Cursor, Ledger, Progress, StreamId, Versioned};
 use frazil_table::catalog::Outcome;
 use frazil_table::{Lake, Table};
+use itertools::Itertools;
 
 pub use columns::is_own as is_own_column;
 use committed::Committed;
@@ -104,13 +105,18 @@ impl Pipeline {
 
     /// Its main table, and those of its others that exist.
     pub async fn tables(&self) -> Result<Vec<String>> {
-        let routed =
-            self.load_table().await?.map(|main| ingest::routed_tables(&main)).unwrap_or_default();
-        let mut tables = vec![self.config.table.clone()];
-        for name in self.config.named_tables().into_iter().chain(routed) {
-            if !tables.contains(&name) && self.lake.catalog.load(&name).await?.is_some() {
-                tables.push(name);
-            }
+        let others = self.other_tables(self.load_table().await?.as_ref()).await?;
+        let names = others.into_iter().map(|table| table.name);
+        Ok([self.config.table.clone()].into_iter().chain(names).collect())
+    }
+
+    /// Those that exist of its dead letter, routed and derived tables.
+    pub async fn other_tables(&self, main: Option<&Table>) -> Result<Vec<Table>> {
+        let routed = main.map(ingest::routed_tables).unwrap_or_default();
+        let names = self.config.named_tables().into_iter().chain(routed).unique();
+        let mut tables = Vec::new();
+        for name in names.filter(|name| *name != self.config.table) {
+            tables.extend(self.lake.catalog.load(&name).await?);
         }
         Ok(tables)
     }
@@ -127,13 +133,22 @@ impl Pipeline {
         read.await.map_err(|error| self.blame(error))
     }
 
+    async fn trusted_cursors(
+        &self,
+        table: &Table,
+        committed: &Committed,
+    ) -> Result<Vec<(StreamId, Versioned<Cursor>)>> {
+        let mut cursors = self.ledger.cursors(table.uuid()).await?;
+        cursors.retain(|(_, cursor)| committed.trusts(&cursor.value));
+        Ok(cursors)
+    }
+
     async fn taken_by(
         &self,
         table: &Table,
         committed: &Committed,
     ) -> Result<BTreeMap<i32, Progress>> {
-        let mut cursors = self.ledger.cursors(table.uuid()).await?;
-        cursors.retain(|(_, cursor)| committed.trusts(&cursor.value));
+        let cursors = self.trusted_cursors(table, committed).await?;
         let streams = committed
             .streams
             .iter()

@@ -36,7 +36,7 @@ pub struct TableWriter<'a> {
 
 impl<'a> TableWriter<'a> {
     pub fn new(lake: &'a Lake, table: &'a Table) -> Result<Self> {
-        let format = FileFormat::new(table.schema(), table.metadata.properties())?;
+        let format = FileFormat::of(table)?;
         Ok(Self { lake, table, format, describer: Describer::new(table) })
     }
 

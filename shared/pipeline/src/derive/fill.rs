@@ -147,7 +147,7 @@ impl Pipeline {
             return self.preview_derived_table(derive, derivation, &[]).await;
         }
         let table = self.derived_table(derive, derivation, main, &[]).await?;
-        let format = FileFormat::new(table.schema(), table.metadata.properties())?;
+        let format = FileFormat::of(&table)?;
         Ok((Some(table), format))
     }
 }

@@ -115,5 +115,5 @@ fn without_others(values: &ArrayRef) -> Option<ArrayRef> {
 }
 
 fn cast(values: &dyn Array, wanted: &DataType) -> Option<ArrayRef> {
-    cast_with_options(values, wanted, &CastOptions { safe: false, ..CastOptions::default() }).ok()
+    frazil_table::parquet::cast(values, wanted).ok()
 }

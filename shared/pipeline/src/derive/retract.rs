@@ -27,10 +27,7 @@ impl Pipeline {
         else {
             return Ok(());
         };
-        let format = FileFormat::of_fields(schema::keep_only(
-            table.schema().as_struct().fields(),
-            &place_ids(&table),
-        ))?;
+        let format = FileFormat::of_columns(&table, &place_ids(&table))?;
         let manifests = lake.manifests();
         let live = manifests.live(&table).await?;
         let (index, mut loader) =

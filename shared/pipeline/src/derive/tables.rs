@@ -125,7 +125,7 @@ impl Pipeline {
         while table.total("total-files-size").is_some_and(|size| size <= MAX_WIDENED_BYTES)
             && self.widen(&table, now_doubles(&table, derivation)?, &[]).await?
         {
-            table = self.reload_after(name, Outcome::Committed).await?;
+            table = self.reload(name).await?;
         }
         if !is_proven(derive, Some(&table)) {
             let mut change = Change::to(&table);
@@ -154,7 +154,7 @@ fn check_partitioning(derive: &Derive, derivation: &Derivation, schema: &Schema)
     let selected = || derivation.outline().columns.iter().map(|column| column.name().as_str());
     for term in derive.partition_by.iter().flatten() {
         let is_awaited = selected().any(|name| same_name(name, &term.column));
-        let checked = match schema.field_by_name_case_insensitive(&term.column) {
+        let checked = match evolve::source_of(term, schema) {
             Some(source) => term.check_source(&source.field_type),
             None if is_awaited => Ok(()),
             None => Err(format!(

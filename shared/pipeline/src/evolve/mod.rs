@@ -113,10 +113,7 @@ pub(crate) async fn alter(
 /// here harms nothing, and older REST catalogs lack the operation. Says whether it tried.
 pub(crate) async fn prune_schemas(lake: &Lake, table: &Table) -> bool {
     let Some(update) = schema::prune_history(table) else { return false };
-    let mut change = Change::on_refs_of(table);
-    change.requirements.push(TableRequirement::CurrentSchemaIdMatch {
-        current_schema_id: table.metadata.current_schema_id(),
-    });
+    let mut change = Change::on_refs_of(table).with_same_schema(table);
     change.updates.push(update);
     if let Err(error) = lake.catalog.commit(table, change).await {
         tracing::warn!(table = table.name, %error, "old schemas were not removed");

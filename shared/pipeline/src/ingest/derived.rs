@@ -147,7 +147,6 @@ impl Pipeline {
 const NO_COLUMNS: &str = "neither it nor any record before it has a field for the SQL to read";
 
 fn outlet(table: Table) -> Result<Arc<Outlet>> {
-    let format =
-        frazil_table::parquet::FileFormat::new(table.schema(), table.metadata.properties())?;
+    let format = frazil_table::parquet::FileFormat::of(&table)?;
     Ok(Outlet::new(table, format)?.into())
 }

@@ -68,7 +68,7 @@ impl Pipeline {
         table: &Table,
         rows: &mut Rows<'_>,
     ) -> Result<Option<Outcome>> {
-        let has_none = table.schema().identifier_field_ids().next().is_none();
+        let has_none = !table.has_key();
         let Some(upsert) =
             self.config.upsert.as_ref().filter(|_| has_none && !rows.accepted.is_empty())
         else {

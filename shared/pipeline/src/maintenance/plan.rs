@@ -128,7 +128,7 @@ impl Plan {
 /// Upserts delete from most files all the time, so there a file waits until it has lost a good
 /// share of its rows, or has lost none for as long as snapshots are kept.
 fn has_deletes_due(table: &Table, data: &Entry, index: &DeleteIndex) -> bool {
-    let has_key = table.schema().identifier_field_ids().next().is_some();
+    let has_key = table.has_key();
     let can_wait = |delete: &Entry| {
         has_key
             && delete.file.referenced_data_file.is_some()

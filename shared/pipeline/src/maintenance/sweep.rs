@@ -121,10 +121,8 @@ impl Maintainer<'_> {
         }
         for manifests in manifests.chunks(MANIFESTS_AT_ONCE) {
             let entries = self.lake.manifests().entries_of(manifests).await?;
-            let live = entries
-                .iter()
-                .flat_map(|entries| entries.iter())
-                .filter(|entry| entry.status != Status::Deleted);
+            let live =
+                entries.iter().flat_map(|entries| entries.iter()).filter(|entry| entry.is_live());
             needed.extend(live.map(|entry| canonical(&entry.file.path)));
         }
         Ok(needed)

@@ -162,10 +162,7 @@ impl Pipeline {
         let mut outcome = None;
         if source != known {
             // An answer always comes with a snapshot, so an older view of the table cannot undo one.
-            let mut change = Change::on_refs_of(table);
-            change.requirements.push(TableRequirement::CurrentSchemaIdMatch {
-                current_schema_id: table.metadata.current_schema_id(),
-            });
+            let mut change = Change::on_refs_of(table).with_same_schema(table);
             change.updates.push(TableUpdate::SetProperties { updates: [source.property()].into() });
             outcome = Some(self.lake.catalog.commit(table, change).await?);
         }

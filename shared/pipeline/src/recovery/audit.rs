@@ -76,8 +76,7 @@ impl Pipeline {
         let committed = Committed::read(&table)?;
         let held = self.held(&table, &committed, topic).await?;
         // Read last, so that dead letters committed during the scan do not seem unrecorded.
-        let mut taken = self.ledger.cursors(table.uuid()).await?;
-        taken.retain(|(_, cursor)| committed.trusts(&cursor.value));
+        let taken = self.trusted_cursors(&table, &committed).await?;
 
         let recorded = committed
             .streams

@@ -112,11 +112,9 @@ impl Pipeline {
             column = name,
             "fractions stay rescued, because a double would change some of the column's values"
         );
-        let (mut names, mut change) = (inferred_longs(table), Change::to(table));
+        let (mut names, mut change) =
+            (inferred_longs(table), Change::to(table).with_same_schema(table));
         names.remove(name);
-        change.requirements.push(TableRequirement::CurrentSchemaIdMatch {
-            current_schema_id: table.metadata.current_schema_id(),
-        });
         change.updates.push(TableUpdate::SetProperties { updates: [property(&names)].into() });
         require_committed(self.lake.catalog.commit(table, change).await?).map(|()| true)
     }

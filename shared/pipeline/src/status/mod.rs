@@ -90,7 +90,7 @@ impl Pipeline {
             pipeline: config.name.clone(),
             topic: config.topic.clone(),
             table: config.table.clone(),
-            stop: self.ledger.control().await?.and_then(|control| control.value.stop),
+            stop: self.read_stop().await?.1,
             last_maintenance: self.ledger.upkeep().await?.map(|upkeep| upkeep.value.ran_at),
             paused: config.reading.paused,
             functions: self.releases().await?,

@@ -17,8 +17,8 @@ pub struct Pulse {
 
 impl Pipeline {
     pub async fn pulse(&self) -> Result<Pulse> {
-        let (control, topic) = (self.ledger.control().await?, &self.config.topic);
-        let stopped = control.and_then(|control| Some(control.value.stop?.message));
+        let (stopped, topic) =
+            (self.read_stop().await?.1.map(|stop| stop.message), &self.config.topic);
         let Some(table) = self.load_table().await? else {
             return Ok(Pulse { stopped, ..Pulse::default() });
         };

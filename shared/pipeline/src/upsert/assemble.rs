@@ -69,7 +69,7 @@ impl Assembler<'_> {
         let (mut places, mut fetched) = (Vec::new(), Vec::new());
         for (file, positions) in &positions {
             let ids = Vec::from_iter(wanted.iter().map(|column| fields[*column].id));
-            let format = FileFormat::of_fields(schema::keep_only(fields, &ids))?;
+            let format = FileFormat::of_columns(self.table, &ids)?;
             places.extend(
                 (0..)
                     .zip(positions)

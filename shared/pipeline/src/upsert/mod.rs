@@ -60,7 +60,7 @@ impl Upserts {
         taken: &[Taken],
     ) -> Result<Option<Self>> {
         let staged = Staged::read(pipeline, table, head, taken).await?;
-        let has_key = table.schema().identifier_field_ids().next().is_some();
+        let has_key = table.has_key();
         if staged.kinds.len() == staged.notes.len() && (staged.truncates.is_empty() || !has_key) {
             return Ok(None);
         }

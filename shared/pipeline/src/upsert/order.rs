@@ -4,8 +4,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, TimestampMicrosecondType};
 use arrow_array::{Array, RecordBatch};
 use frazil_ledger::Truncate;
+use frazil_table::Table;
 use frazil_table::parquet::FileFormat;
-use frazil_table::{Table, schema};
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
@@ -33,7 +33,7 @@ impl Stamp {
         let ids = [columns::TOPIC, columns::PARTITION, columns::TIMESTAMP]
             .map(|name| table.schema().field_by_name_case_insensitive(name));
         let ids = Vec::from_iter(ids.into_iter().flatten().map(|field| field.id));
-        Ok(FileFormat::of_fields(schema::keep_only(table.schema().as_struct().fields(), &ids))?)
+        Ok(FileFormat::of_columns(table, &ids)?)
     }
 
     /// Rows from before the table had several topics name none, and are of the first.

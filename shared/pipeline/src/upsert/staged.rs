@@ -29,7 +29,7 @@ pub(super) struct Staged {
 
 impl Staged {
     pub fn format(table: &Table) -> Result<FileFormat> {
-        let format = FileFormat::new(table.schema(), table.metadata.properties())?;
+        let format = FileFormat::of(table)?;
         Ok(columns::change_fields()
             .into_iter()
             .try_fold(format, |format, field| format.with_field(field))?)

@@ -58,16 +58,19 @@ impl Change {
 
     /// An empty change that applies only while the schema is the same.
     pub fn on_schema_of(base: &Table) -> Self {
-        let mut change = Self::to(base);
-        change.requirements.extend([
-            TableRequirement::CurrentSchemaIdMatch {
-                current_schema_id: base.metadata.current_schema_id(),
-            },
-            TableRequirement::LastAssignedFieldIdMatch {
-                last_assigned_field_id: base.metadata.last_column_id(),
-            },
-        ]);
+        let mut change = Self::to(base).with_same_schema(base);
+        change.requirements.push(TableRequirement::LastAssignedFieldIdMatch {
+            last_assigned_field_id: base.metadata.last_column_id(),
+        });
         change
+    }
+
+    /// Also requires that the current schema is still that of `base`.
+    pub fn with_same_schema(mut self, base: &Table) -> Self {
+        let current_schema_id = base.metadata.current_schema_id();
+        let same = TableRequirement::CurrentSchemaIdMatch { current_schema_id };
+        self.requirements.extend(Some(same).filter(|same| !self.requirements.contains(same)));
+        self
     }
 
     /// An empty change that applies only while no branch or tag has moved.

@@ -136,7 +136,7 @@ fn column(array: &ArrayRef, wanted: &DataType, schema: &Schema) -> Result<ArrayR
 }
 
 /// Fails rather than make a null of a value.
-fn cast(array: &dyn Array, wanted: &DataType) -> Result<ArrayRef> {
+pub fn cast(array: &dyn Array, wanted: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(array, wanted, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 

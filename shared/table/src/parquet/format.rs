@@ -77,6 +77,11 @@ impl FileFormat {
         self.schema.as_struct().fields().iter().map(|field| field.id).collect()
     }
 
+    /// For all of the table's columns, with its settings.
+    pub fn of(table: &Table) -> Result<Self> {
+        Self::new(table.schema(), table.metadata.properties())
+    }
+
     /// With the default settings.
     pub fn of_fields(fields: Vec<NestedFieldRef>) -> Result<Self> {
         Self::new(&Schema::builder().with_fields(fields).build()?.into(), &HashMap::new())

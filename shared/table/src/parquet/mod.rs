@@ -10,7 +10,7 @@ mod row_group;
 mod schema;
 mod source;
 
-pub use conform::{AsStored, Conform, conform, has_field};
+pub use conform::{AsStored, Conform, cast, conform, has_field};
 pub(crate) use conform::{conform_loosely, field_id};
 pub use encode::{EncodedFile, FileEncoder};
 pub use footer::{Describer, read_footer};

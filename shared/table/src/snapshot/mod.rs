@@ -149,18 +149,13 @@ impl NewSnapshot {
             self.id,
             retention.unwrap_or(SnapshotRetention::branch(None, None, None)),
         );
-        let mut change = self.schema_change.unwrap_or_else(|| Change::to(base));
+        // The snapshot names the current schema, which must not have been pruned since.
+        let mut change =
+            self.schema_change.unwrap_or_else(|| Change::to(base)).with_same_schema(base);
         let snapshot_id = base.metadata.current_snapshot_id();
         change
             .requirements
             .push(TableRequirement::RefSnapshotIdMatch { r#ref: MAIN_BRANCH.into(), snapshot_id });
-        // The snapshot names this schema, which must not have been pruned since.
-        let same_schema = TableRequirement::CurrentSchemaIdMatch {
-            current_schema_id: base.metadata.current_schema_id(),
-        };
-        change
-            .requirements
-            .extend(Some(same_schema).filter(|same| !change.requirements.contains(same)));
         change.updates.push(TableUpdate::AddSnapshot { snapshot });
         change
             .updates

@@ -76,11 +76,8 @@ impl Pipeline {
             if reset.mends_loss() {
                 self.convert_outdated_files().await?;
             }
-            retrying(host, || async {
-                self.set_stop(self.ledger.control().await?.map(|control| control.version), None)
-                    .await
-            })
-            .await?;
+            retrying(host, || async { self.set_stop(self.read_stop().await?.0, None).await })
+                .await?;
         }
         Ok(report)
     }
