@@ -5,15 +5,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use arrow_array::RecordBatch;
 use clap::Args;
-use frazil_config::{Catalog, Config, Ledger, same_name};
+use frazil_config::{Catalog, Config, Ledger, own_names, same_name};
 use frazil_decode::arrow_values::write_json;
 use frazil_pipeline::batch::{Batch, INPUT_PARTITION};
 use frazil_pipeline::ingest::TablePreview;
 use frazil_pipeline::lines::LinesFile;
 use frazil_pipeline::{Pipeline, event, is_own_column};
-use frazil_table::schema::type_name;
+use frazil_table::schema::{quoted, type_name};
 use iceberg::spec::{NestedField, NestedFieldRef, Schema, Type};
-use itertools::Itertools;
 
 use crate::invoke::{lines_batch_size, read_json};
 use crate::kafka::{self, Cluster, Topic};
@@ -115,11 +114,6 @@ fn print(pipeline: &Pipeline, table: &TablePreview, shown: usize) {
     say!();
 }
 
-fn quoted(name: &str) -> String {
-    let is_plain = name.chars().all(|c| c.is_alphanumeric() || c == '_');
-    if is_plain { name.into() } else { format!("`{}`", name.replace('`', "``")) }
-}
-
 /// One line for each member of a struct.
 fn print_column(
     pipeline: &Pipeline,
@@ -147,7 +141,7 @@ fn print_column(
         _ => "",
     };
     let of =
-        spelling.map_or_else(|| declaration(&field.field_type), |(_, spelling)| spelling.clone());
+        spelling.map_or_else(|| type_name(&field.field_type), |(_, spelling)| spelling.clone());
     say!(
         "{}{} = {}{remark}",
         // A derived table's columns are no setting.
@@ -157,24 +151,10 @@ fn print_column(
     );
 }
 
-fn declaration(of: &Type) -> String {
-    let member = |field: &NestedFieldRef| {
-        format!("{}: {}", quoted(&field.name), declaration(&field.field_type))
-    };
-    match of {
-        Type::Struct(inner) => format!("struct<{}>", inner.fields().iter().map(member).join(", ")),
-        Type::List(list) => format!("list<{}>", declaration(&list.element_field.field_type)),
-        Type::Map(map) => format!(
-            "map<{}, {}>",
-            declaration(&map.key_field.field_type),
-            declaration(&map.value_field.field_type)
-        ),
-        primitive => type_name(primitive).replace('[', "(").replace(']', ")"),
-    }
-}
-
 fn row_as_json(schema: &Schema, rows: &RecordBatch, row: usize) -> String {
-    let shown = |(field, _): &(&NestedFieldRef, _)| !field.name.starts_with("_kafka_");
+    let shown = |(field, _): &(&NestedFieldRef, _)| {
+        !is_own_column(&field.name) || field.name == own_names::RESCUED
+    };
     let (fields, arrays): (Vec<_>, Vec<_>) = schema
         .as_struct()
         .fields()

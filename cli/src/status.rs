@@ -83,7 +83,11 @@ pub fn render(status: &Status, config_hash: &str) -> String {
     line(
         "dead letters",
         dead_letters.map_or("none".into(), |table| {
-            format!("{} in {}_dead_letters", grouped(table.rows), status.table)
+            format!(
+                "{} in {}",
+                grouped(table.rows),
+                frazil_config::dead_letter_table(&status.table)
+            )
         }),
     );
     if status.redriving > 0 {

@@ -10,11 +10,8 @@ use frazil_pipeline::{Deadline, Result, event};
 use crate::runtime::Event;
 use crate::{Function, logged, run};
 
-/// Lambda's limit, for an event that does not state its size.
-const FULL_EVENT_BYTES: usize = 6 << 20;
-
 async fn read(mut event: Event) -> Result<Vec<Batch>> {
-    let mut reader = event::Reader::new(event.size().unwrap_or(FULL_EVENT_BYTES));
+    let mut reader = event::Reader::new(event.size().unwrap_or(event::LAMBDA_PAYLOAD_BYTES));
     while let Some(piece) = event.next_piece().await? {
         reader.add(&piece)?;
     }

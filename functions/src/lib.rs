@@ -94,8 +94,8 @@ impl Function {
     async fn start(name: &'static str, planner: Option<Planner>) -> Result<Self, Fatal> {
         let services = Services::with_planner(planner);
         let config = load_config(&services).await?;
-        if config.is_on_disk() && std::env::var_os("AWS_LAMBDA_INITIALIZATION_TYPE").is_some() {
-            return Err("a function's disk does not last, so the config needs a [catalog] and a `dynamodb_table`".into());
+        if std::env::var_os("AWS_LAMBDA_INITIALIZATION_TYPE").is_some() {
+            config.lasting_ledger()?;
         }
         let deployment_name = match &config.ledger {
             Ledger::DynamoDb { table } => table.clone(),

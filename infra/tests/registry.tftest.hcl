@@ -30,7 +30,7 @@ override_data {
           "schema_registry": {"type": "confluent", "uri": "https://registry.internal", "through_lambda": "JSON",
                               "credentials_secret_arn": "arn:aws:secretsmanager:us-east-1:111122223333:secret:registry-AbCdEf",
                               "root_ca_secret_arn": null},
-          "kafka": {"cluster_arn": null, "bootstrap_servers": ["kafka.internal:9094"], "auth": "mtls", "tls": true,
+          "kafka": {"cluster_arn": null, "bootstrap_servers": ["kafka.internal:9094"], "auth": "mtls",
                     "credentials_secret_arn": "arn:aws:secretsmanager:us-east-1:111122223333:secret:client-AbCdEf",
                     "root_ca_secret_arn": null},
           "topics": {"events": {"consumer_group": "frazil.lambda.events", "starting_position": "TRIM_HORIZON",

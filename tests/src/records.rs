@@ -3,13 +3,12 @@
 use std::ops::Range;
 
 use frazil_pipeline::batch::Batch;
-use frazil_pipeline::event;
+use frazil_pipeline::event::{self, LAMBDA_PAYLOAD_BYTES};
 use frazil_pipeline::recovery::{Fetch, Position, Redrive};
 
 /// 2027-01-15T08:00:00Z. A record's timestamp is this plus its offset, in milliseconds.
 pub const EPOCH_MS: i64 = 1_800_000_000_000;
 pub const DAY_MS: i64 = 86_400_000;
-const LAMBDA_PAYLOAD_BYTES: usize = 6 << 20;
 
 pub fn add(batch: &mut Batch, partition: i32, offset: i64, value: impl AsRef<[u8]>) {
     let value = batch.store(value.as_ref());

@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use frazil_config::{
-    Catalog, Config, Conversion, Kafka, KafkaAuth, Ledger, Pipeline, Registry, RegistryKind,
-    Secret, SecretPlace,
+    Catalog, Config, Conversion, Kafka, KafkaAuth, Pipeline, Registry, RegistryKind, Secret,
+    SecretPlace,
 };
+use frazil_table::catalog::{GluePointers, split_name};
 use serde_json::{Value, json};
 
 pub use self::mappings::mappings;
@@ -25,11 +26,7 @@ pub fn print(config: &Config) -> Result<()> {
 }
 
 pub fn deployment_name(config: &Config) -> Result<&str> {
-    let (Ledger::DynamoDb { table }, false) = (&config.ledger, config.is_on_disk()) else {
-        bail!(
-            "a function's disk does not last, so the config needs a [catalog] and a `dynamodb_table`"
-        );
-    };
+    let table = config.lasting_ledger().map_err(anyhow::Error::msg)?;
     let is_fit = (3..=40).contains(&table.len())
         && table.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
     ensure!(
@@ -201,7 +198,6 @@ fn describe_kafka(kafka: &Kafka) -> Result<Value> {
         "cluster_arn": kafka.cluster_arn,
         "bootstrap_servers": kafka.bootstrap_servers,
         "auth": auth.name(),
-        "tls": kafka.tls,
         "credentials_secret_arn": credentials,
         "root_ca_secret_arn": for_poller(kafka.root_ca.as_ref(), "root_ca", Some("certificate"))?,
     }))
@@ -215,11 +211,11 @@ fn describe_pipeline(config: &Config, pipeline: &Pipeline) -> Value {
         commit_event["repeat_for_seconds"] = json!(COMMIT_LOOP_SECONDS);
     }
     let table = |table: String| {
-        let (namespace, name) = table.rsplit_once('.').expect("checked by the config");
+        let (namespace, name) = split_name(&table);
         let location = config
             .catalog
             .warehouse()
-            .map(|warehouse| format!("{warehouse}/{namespace}.db/{name}"));
+            .map(|warehouse| format!("{warehouse}/{}/{name}", GluePointers::folder_of(namespace)));
         json!({"namespace": namespace, "name": name, "location": location})
     };
     let patterned = pipeline

@@ -5,6 +5,10 @@ use std::path::{Path, PathBuf};
 pub(crate) const LOCAL_FOLDER: &str = "frazil-data";
 pub(crate) const DEAD_LETTER_SUFFIX: &str = "_dead_letters";
 
+pub fn dead_letter_table(table: &str) -> String {
+    format!("{table}{DEAD_LETTER_SUFFIX}")
+}
+
 /// Iceberg readers take what follows `file://` literally, so it is not percent-encoded.
 pub(crate) fn file_url(path: &Path) -> String {
     format!("file://{}", path.components().collect::<PathBuf>().display())

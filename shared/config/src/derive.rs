@@ -1,6 +1,6 @@
 //! `[[pipeline.derive]]`: a further table from the same records.
 
-use crate::address::{DEAD_LETTER_SUFFIX, table_name};
+use crate::address::{dead_letter_table, table_name};
 use crate::section::Section;
 use crate::{CatalogTraits, Maintenance, PartitionTerm};
 
@@ -29,7 +29,7 @@ impl Derive {
     }
 
     pub fn dead_letter_table(&self) -> String {
-        format!("{}{DEAD_LETTER_SUFFIX}", self.table)
+        dead_letter_table(&self.table)
     }
 
     /// Its own, and that of its dead letters.

@@ -30,7 +30,7 @@ mod upsert;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub use address::region_of;
+pub use address::{dead_letter_table, region_of};
 pub use catalog::{Catalog, CatalogLogin, CatalogTraits, RestCatalog};
 pub use columns::Columns;
 use context::Context;
@@ -205,6 +205,16 @@ impl Config {
     pub fn function_secrets(&self) -> (Vec<&Secret>, Vec<&Secret>) {
         let of_registry = self.registry.iter().flat_map(Registry::secrets);
         (Vec::from_iter(self.catalog.secret()), of_registry.collect())
+    }
+
+    /// The DynamoDB table, unless the config keeps any state where a function cannot.
+    pub fn lasting_ledger(&self) -> Result<&str, &'static str> {
+        match &self.ledger {
+            Ledger::DynamoDb { table } if !self.is_on_disk() => Ok(table),
+            _ => Err(
+                "a function's disk does not last, so the config needs a [catalog] and a `dynamodb_table`",
+            ),
+        }
     }
 
     /// Whether any state is kept on this machine's disk.

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use frazil_decode::Exclusions;
 use iceberg::spec::FormatVersion;
 
-use crate::address::DEAD_LETTER_SUFFIX;
+use crate::address::dead_letter_table;
 use crate::section::Section;
 use crate::targets::Target;
 use crate::{
@@ -81,7 +81,7 @@ impl Misfits {
 
 impl Pipeline {
     pub fn dead_letter_table(&self) -> String {
-        format!("{}{DEAD_LETTER_SUFFIX}", self.table)
+        dead_letter_table(&self.table)
     }
 
     pub fn is_debezium(&self) -> bool {

@@ -2,13 +2,12 @@
 
 use std::str::FromStr;
 
-use frazil_decode::{Notation, Unit};
+use frazil_decode::{MAX_DEPTH, MAX_PRECISION, Notation, Unit};
 use iceberg::spec::{ListType, MapType, NestedField, PrimitiveType, StructType, Type};
 
 use crate::columns::{insert, split_path};
 use crate::likeness::nearest;
 
-const MAX_DEPTH: usize = 16;
 const UNITS: [(&str, Unit); 5] = [
     ("days", Unit::Days),
     ("s", Unit::Seconds),
@@ -139,7 +138,7 @@ impl<'a> TypeParser<'a> {
     fn decimal(&mut self) -> Result<Type, String> {
         self.expect('(')
             .map_err(|_| "decimal needs a precision and a scale, such as decimal(10,2)")?;
-        let precision = self.number(1, 38, "precision")?;
+        let precision = self.number(1, MAX_PRECISION, "precision")?;
         let scale = if self.eat(',') { self.number(0, precision, "scale")? } else { 0 };
         self.expect(')')?;
         Ok(PrimitiveType::Decimal { precision, scale }.into())

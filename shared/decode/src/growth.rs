@@ -7,7 +7,7 @@ use iceberg::spec::{NestedField, NestedFieldRef, Transform, Type};
 use crate::Layout;
 
 /// Deeper values are rescued: engines and the table's metadata file have limits of their own.
-pub(crate) const MAX_DEPTH: usize = 16;
+pub const MAX_DEPTH: usize = 16;
 /// Glue's limit.
 const MAX_NAME_BYTES: usize = 255;
 

@@ -25,13 +25,14 @@ pub use embedded::EmbeddedSchemas;
 pub use exclude::Exclusions;
 pub use fault::Fault;
 pub use frame::{Frame, SchemaId};
-pub use growth::{Inferred, NewField};
+pub use growth::{Inferred, MAX_DEPTH, NewField};
 pub use json::scanner::Scanner;
 pub use layout::{Layout, Tolerance};
 pub use members::{FieldName, Member};
 pub use notation::{Notation, Pattern};
 pub use rescue::keys_of_path;
 pub use time::{MICROS_RANGE, Unit};
+pub use typed::shape::MAX_PRECISION;
 pub use typed::{MAX_SCHEMA_BYTES, Message, WriterSchema};
 
 /// Records larger than this, as they come or once unpacked, are rejected unread.

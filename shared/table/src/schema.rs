@@ -147,19 +147,29 @@ pub fn keep_only(fields: &[NestedFieldRef], ids: &[i32]) -> Vec<NestedFieldRef> 
 
 /// A type as `frazil.toml` spells it.
 pub fn type_name(of: &Type) -> String {
-    spell_type(of, &|primitive| primitive.to_string().replace(' ', ""), "list")
+    let primitive = |of: &Type| of.to_string().replace(' ', "").replace('[', "(").replace(']', ")");
+    spell_type(of, primitive, quoted, "list")
+}
+
+/// A column's name as `frazil.toml` spells it in a path or a type.
+pub fn quoted(name: &str) -> String {
+    let is_plain = name.chars().all(|c| c.is_alphanumeric() || c == '_');
+    if is_plain { name.into() } else { format!("`{}`", name.replace('`', "``")) }
 }
 
 pub(crate) fn spell_type(
     of: &Type,
-    primitive: &dyn Fn(&Type) -> String,
+    primitive: fn(&Type) -> String,
+    name: fn(&str) -> String,
     list_word: &str,
 ) -> String {
-    let spell = |field: &NestedFieldRef| spell_type(&field.field_type, primitive, list_word);
+    let spell = |field: &NestedFieldRef| spell_type(&field.field_type, primitive, name, list_word);
     match of {
         Type::Struct(inner) => {
-            let members =
-                inner.fields().iter().map(|field| format!("{}:{}", field.name, spell(field)));
+            let members = inner
+                .fields()
+                .iter()
+                .map(|field| format!("{}:{}", name(&field.name), spell(field)));
             format!("struct<{}>", members.collect::<Vec<_>>().join(","))
         }
         Type::List(list) => format!("{list_word}<{}>", spell(&list.element_field)),

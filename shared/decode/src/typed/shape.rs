@@ -10,7 +10,8 @@ use crate::time::Unit;
 
 /// Turning a longer number into digits takes time with the square of its length.
 const MAX_DECIMAL_BYTES: usize = 1024;
-const MAX_PRECISION: u32 = 38;
+/// Of a decimal column.
+pub const MAX_PRECISION: u32 = 38;
 
 #[derive(Debug, Clone)]
 pub(crate) enum Shape {
@@ -227,7 +228,7 @@ impl Meaning {
 /// From big-endian two's complement. One that is too long stays bytes, and so is a misfit.
 pub(crate) fn decimal<'a>(bytes: &'a [u8], scale: i32, scratch: &'a mut String) -> Datum<'a> {
     match (bytes.len(), scale) {
-        (..=16, 0..=38) => {
+        (..=16, 0..) if scale as u32 <= MAX_PRECISION => {
             let sign = -i128::from(bytes.first().is_some_and(|first| *first >= 0x80));
             Datum::Decimal {
                 units: bytes.iter().fold(sign, |units, byte| units << 8 | i128::from(*byte)),

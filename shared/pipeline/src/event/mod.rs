@@ -19,7 +19,9 @@ use self::envelope::Envelope;
 use crate::batch::Batch;
 use crate::{Error, Result};
 
-/// Lambda's own limit is 6 MiB.
+/// The most that Lambda sends.
+pub const LAMBDA_PAYLOAD_BYTES: usize = 6 << 20;
+/// The most that is read.
 pub const MAX_EVENT_BYTES: usize = 256 << 20;
 /// The least that is taken from a piece to complete the one before. It holds most records.
 const MIN_OVERLAP_BYTES: usize = 1024;

@@ -33,6 +33,11 @@ pub struct GluePointers {
 }
 
 impl GluePointers {
+    /// Where in the warehouse a namespace's new tables go.
+    pub fn folder_of(namespace: &str) -> String {
+        format!("{namespace}.db")
+    }
+
     pub fn new(config: &SdkConfig, region: &str, catalog_id: Option<String>) -> Self {
         Self { api: Api::new(config, GLUE, region), catalog_id }
     }
@@ -112,7 +117,7 @@ fn pointing_at(mut definition: Value, table: &Table) -> Value {
 
 /// Only for display: engines read the schema from the metadata file.
 fn column(field: &NestedFieldRef, earlier_comment: Option<&str>) -> Value {
-    let hive_type = Some(spell_type(&field.field_type, &hive_primitive, "array"))
+    let hive_type = Some(spell_type(&field.field_type, hive_primitive, str::to_owned, "array"))
         .filter(|text| text.len() <= MAX_TYPE_BYTES);
     let mut column = json!({
         "Name": field.name,
@@ -166,6 +171,6 @@ impl Pointers for GluePointers {
     }
 
     fn namespace_folder(&self, namespace: &str) -> String {
-        format!("{namespace}.db")
+        Self::folder_of(namespace)
     }
 }

@@ -110,6 +110,6 @@ impl Outcome {
 }
 
 /// The namespace, which may have several levels, and the table.
-fn split_name(name: &str) -> (&str, &str) {
+pub fn split_name(name: &str) -> (&str, &str) {
     name.rsplit_once('.').unwrap_or(("", name))
 }

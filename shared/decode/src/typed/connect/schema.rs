@@ -4,7 +4,7 @@
 use serde_json::Value;
 
 use crate::time::Unit;
-use crate::typed::shape::{Field, Leaf, Meaning, Record, Shape, Wire};
+use crate::typed::shape::{Field, Leaf, MAX_PRECISION, Meaning, Record, Shape, Wire};
 use crate::typed::{Encoding, MAX_SCHEMA_BYTES, WriterSchema};
 
 impl WriterSchema {
@@ -70,7 +70,10 @@ pub(crate) fn meaning(name: &str, wire: &Wire, parameters: &Value) -> Meaning {
     match (of_connect.or(name.strip_prefix("io.debezium.time.")).unwrap_or_default(), wire) {
         ("Decimal", Wire::Bytes) if let Some(scale) = number("scale") => {
             let precision = number("connect.decimal.precision").filter(|digits| *digits > 0);
-            Meaning::Decimal { precision: precision.unwrap_or(38) as u32, scale }
+            Meaning::Decimal {
+                precision: precision.map_or(MAX_PRECISION, |digits| digits as u32),
+                scale,
+            }
         }
         ("Date", Wire::Int) => Meaning::Date,
         ("Time", Wire::Int) => Meaning::Time(Unit::Millis),
