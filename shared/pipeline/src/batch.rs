@@ -8,7 +8,7 @@ use frazil_ledger::{REDRIVE_PREFIX, StreamId};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// The `_kafka_partition` of records that come from a file and not from Kafka.
-pub(crate) const INPUT_PARTITION: i32 = -1;
+pub const INPUT_PARTITION: i32 = -1;
 /// Begins the source of a file's stream.
 pub(crate) const INPUT_PREFIX: &str = "input:";
 

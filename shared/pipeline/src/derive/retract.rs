@@ -5,7 +5,6 @@ use frazil_table::deletes::{DeleteIndex, DeleteLoader, write_deletes};
 use frazil_table::manifest::Content;
 use frazil_table::parquet::FileFormat;
 use frazil_table::scan::fetch;
-use frazil_table::schema;
 use frazil_table::snapshot::NewSnapshot;
 use iceberg::spec::Operation;
 use roaring::RoaringTreemap;

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use frazil_config::{Derive, is_near, nearest, same_name};
 use frazil_decode::Inferred;
 use frazil_table::Table;
-use frazil_table::catalog::{Change, NewTable, Outcome};
+use frazil_table::catalog::{Change, NewTable};
 use frazil_table::parquet::FileFormat;
 use iceberg::TableUpdate;
 use iceberg::spec::{PrimitiveType, Schema};

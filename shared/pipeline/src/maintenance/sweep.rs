@@ -6,7 +6,6 @@
 
 use std::collections::HashSet;
 
-use frazil_table::manifest::Status;
 use frazil_table::storage::{MAX_DELETES, Object, canonical, list_all};
 use frazil_table::{Error as TableError, Table, in_parallel};
 use iceberg::spec::SnapshotRef;

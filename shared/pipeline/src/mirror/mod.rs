@@ -14,7 +14,7 @@ use frazil_config::same_name;
 use frazil_ledger::format;
 use frazil_table::catalog::{Change, Outcome};
 use frazil_table::{Table, schema};
-use iceberg::{TableRequirement, TableUpdate};
+use iceberg::TableUpdate;
 use serde::{Deserialize, Serialize};
 
 pub use self::alter::Answer;

@@ -7,8 +7,8 @@ use frazil_config::Declared;
 use frazil_table::Table;
 use frazil_table::catalog::Change;
 use frazil_table::writer::TableWriter;
+use iceberg::TableUpdate;
 use iceberg::spec::{PrimitiveType, Schema, Type};
-use iceberg::{TableRequirement, TableUpdate};
 
 use super::{Edit, Job, Retypes, obstacle, partition_sources, replacement};
 use crate::commit::Arrival;

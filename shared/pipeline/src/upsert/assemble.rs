@@ -10,7 +10,7 @@ use frazil_table::manifest::DataFile;
 use frazil_table::parquet::FileFormat;
 use frazil_table::scan::fetch;
 use frazil_table::writer::TableWriter;
-use frazil_table::{Lake, Table, schema};
+use frazil_table::{Lake, Table};
 use roaring::RoaringTreemap;
 
 use super::fold::{Origin, Version};
