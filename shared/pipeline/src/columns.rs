@@ -2,7 +2,7 @@
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, Int64Type};
-use arrow_array::{ArrayRef, Int64Array, RecordBatch, new_null_array};
+use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch, new_null_array};
 use arrow_schema::DataType;
 pub(crate) use frazil_config::own_names::{
     CHANGE, GENERATION, HEADERS, KEY, OFFSET, PARTITION, RESCUED, TIMESTAMP, TOMBSTONE, TOPIC,
@@ -138,6 +138,14 @@ pub(crate) fn same_names(
     let is_in_left = |name: &str| left.iter().any(|other| same_name(other.as_ref(), name));
     right.into_iter().inspect(|_| count += 1).all(|name| is_in_left(name.as_ref()))
         && count == left.len()
+}
+
+/// Gives a row's topic. One without is from when the table had only its `first`.
+pub(crate) fn topics<'a>(rows: &'a RecordBatch, first: &'a str) -> impl Fn(usize) -> &'a str {
+    let topics = by_name(rows, TOPIC).and_then(|topics| topics.as_string_opt::<i32>());
+    move |row| {
+        topics.filter(|topics| topics.is_valid(row)).map_or(first, |topics| topics.value(row))
+    }
 }
 
 /// Null where there is no such column.

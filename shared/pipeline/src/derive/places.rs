@@ -1,7 +1,6 @@
 //! Sets of records, told apart by Frazil's columns.
 
 use arrow_array::RecordBatch;
-use arrow_array::cast::AsArray;
 use foldhash::HashMap;
 use frazil_table::Table;
 use frazil_table::scan::scan;
@@ -58,25 +57,18 @@ impl Pipeline {
         let [partitions, offsets, generations, times] =
             [columns::PARTITION, columns::OFFSET, columns::GENERATION, columns::TIMESTAMP]
                 .map(|name| columns::longs(rows, name));
-        let topics =
-            columns::by_name(rows, columns::TOPIC).and_then(|all| all.as_string_opt::<i32>());
-        // Rows without a topic are from when the table had only its first.
-        let mut topics = topics.into_iter().flatten();
-        let place = |(partition, offset, generation, time): (
-            Option<i64>,
-            Option<i64>,
-            Option<i64>,
-            Option<i64>,
-        )| {
-            let topic =
-                xxh3_64(topics.next().flatten().unwrap_or(&self.config.topics[0]).as_bytes());
-            let time = time.filter(|_| partition < Some(0)).unwrap_or(0);
-            Some(Place(
-                Stream { topic, generation: generation.unwrap_or(0), partition: partition?, time },
-                offset? as u64,
-            ))
-        };
-        itertools::izip!(&partitions, &offsets, &generations, &times).map(place).collect()
+        let topic = columns::topics(rows, &self.config.topics[0]);
+        itertools::izip!(0.., &partitions, &offsets, &generations, &times)
+            .map(|(row, partition, offset, generation, time)| {
+                let stream = Stream {
+                    topic: xxh3_64(topic(row).as_bytes()),
+                    generation: generation.unwrap_or(0),
+                    partition: partition?,
+                    time: time.filter(|_| partition < Some(0)).unwrap_or(0),
+                };
+                Some(Place(stream, offset? as u64))
+            })
+            .collect()
     }
 
     pub(super) async fn places_in(&self, table: Option<&Table>) -> Result<Places> {

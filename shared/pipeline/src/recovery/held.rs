@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use arrow_array::cast::AsArray;
-use arrow_array::{Array, RecordBatch};
+use arrow_array::RecordBatch;
 use frazil_ledger::{Spans, StreamId};
 use frazil_table::Table;
 use frazil_table::parquet::FileReader;
@@ -22,8 +21,7 @@ pub(super) struct Held {
     pub streams: BTreeMap<(i32, i32), Offsets>,
     /// Only rows of this topic count.
     topic: String,
-    /// Rows without a topic are from when the table had only its first.
-    is_first_topic: bool,
+    first_topic: String,
 }
 
 #[derive(Default, Clone)]
@@ -41,7 +39,7 @@ impl Held {
         Self {
             streams: BTreeMap::new(),
             topic: topic.into(),
-            is_first_topic: config.topics[0] == topic,
+            first_topic: config.topics[0].clone(),
         }
     }
 
@@ -58,15 +56,11 @@ impl Held {
     fn add(&mut self, rows: &RecordBatch, names: [&str; 3]) {
         let flat = rows.normalize(".", None).expect("only the depth can be wrong");
         let [partitions, offsets, generations] = names.map(|name| columns::longs(&flat, name));
-        let topics = columns::by_name(&flat, columns::TOPIC)
-            .and_then(|topics| topics.as_string_opt::<i32>());
-        let is_own = |row: usize| {
-            topics
-                .filter(|topics| topics.is_valid(row))
-                .map_or(self.is_first_topic, |topics| topics.value(row) == self.topic)
-        };
+        let topic = columns::topics(&flat, &self.first_topic);
         let positions = itertools::izip!(&partitions, &offsets, &generations).enumerate();
-        for (_, (partition, offset, generation)) in positions.filter(|(row, _)| is_own(*row)) {
+        for (_, (partition, offset, generation)) in
+            positions.filter(|(row, _)| topic(*row) == self.topic)
+        {
             if let (Some(partition @ 0..), Some(offset @ 0..)) = (partition, offset) {
                 let held = self
                     .streams

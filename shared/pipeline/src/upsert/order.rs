@@ -1,8 +1,8 @@
 //! Which of two changes is the later.
 
+use arrow_array::RecordBatch;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Int32Type, TimestampMicrosecondType};
-use arrow_array::{Array, RecordBatch};
 use frazil_ledger::Truncate;
 use frazil_table::Table;
 use frazil_table::parquet::FileFormat;
@@ -36,17 +36,16 @@ impl Stamp {
         Ok(FileFormat::of_columns(table, &ids)?)
     }
 
-    /// Rows from before the table had several topics name none, and are of the first.
     pub fn of_rows(rows: &RecordBatch, first_topic: &str) -> Vec<Self> {
         let column = |name| {
             columns::by_name(rows, name).expect("ingest has given the table Frazil's columns")
         };
-        let topics = columns::by_name(rows, columns::TOPIC).map(|topics| topics.as_string::<i32>());
+        let topic = columns::topics(rows, first_topic);
         let times = column(columns::TIMESTAMP).as_primitive::<TimestampMicrosecondType>();
         let stamp = |(row, (partition, time)): (usize, (Option<i32>, Option<i64>))| {
-            let topic = topics
-                .filter(|topics| topics.is_valid(row) && topics.value(row) != first_topic)
-                .map_or(0, |topics| xxh3_64(topics.value(row).as_bytes()));
+            let topic = Some(topic(row))
+                .filter(|topic| *topic != first_topic)
+                .map_or(0, |topic| xxh3_64(topic.as_bytes()));
             Self {
                 stream: i64::from(partition.unwrap_or(-1)) ^ (topic << 32) as i64,
                 time: time.map(|micros| micros / 1000),

@@ -71,11 +71,9 @@ impl Pipeline {
     }
 
     fn origin(&self, rows: &RecordBatch, row: usize) -> Origin {
-        let topics = rows[columns::TOPIC].as_string::<i32>();
         let tombstones = rows[columns::TOMBSTONE].as_boolean();
         Origin {
-            topic: if topics.is_valid(row) { topics.value(row) } else { &self.config.topics[0] }
-                .into(),
+            topic: columns::topics(rows, &self.config.topics[0])(row).into(),
             partition: rows[columns::PARTITION].as_primitive::<Int32Type>().value(row),
             offset: rows[columns::OFFSET].as_primitive::<Int64Type>().value(row),
             generation: rows[columns::GENERATION].as_primitive::<Int32Type>().value(row),
