@@ -138,5 +138,5 @@ async fn a_query_that_takes_too_long_is_ended_and_the_server_lives_on() {
     let served = Served::start(&project, None, &["--query-timeout", "5s"]).await;
     let reply = served.sql("SELECT sum(value % 7) FROM range(1000000000000)").await;
     assert_mentions(&reply["error"]["message"], &["took longer than its 5s"]);
-    assert_eq!(status_of(served.request(Method::GET, "/api/pipelines")).await, 200);
+    assert_eq!(served.sql("SELECT 1 AS n").await["rows"], json!([[1]]));
 }

@@ -277,8 +277,8 @@ async fn a_row_that_spark_deletes_or_rewrites_is_still_found() {
 
 #[tokio::test]
 async fn a_key_is_named_in_any_letter_case_of_any_alphabet() {
-    let mut feed = feed("key = ['ÄRA']").await;
-    feed.land([put(json!({"id": 1, "ära": 1, "v": 0})), put(json!({"id": 2, "ära": 1, "v": 1}))])
+    let mut feed = feed("key = ['ΕΤΟΣ']").await;
+    feed.land([put(json!({"id": 1, "ετος": 1, "v": 0})), put(json!({"id": 2, "ετος": 1, "v": 1}))])
         .await;
     assert_eq!(feed.rows(Engine::DuckDb, "id, v"), json!([[2, 1]]));
 }

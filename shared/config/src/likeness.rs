@@ -1,12 +1,4 @@
-//! Whether two names are the same, or one may be a slip for the other.
-
-/// In any letter case.
-pub fn same_name(left: &str, right: &str) -> bool {
-    if left.is_ascii() && right.is_ascii() {
-        return left.eq_ignore_ascii_case(right);
-    }
-    left.chars().flat_map(char::to_lowercase).eq(right.chars().flat_map(char::to_lowercase))
-}
+//! Whether one name may be a slip for another.
 
 pub fn is_near(typed: &str, other: &str) -> bool {
     strsim::normalized_damerau_levenshtein(&typed.to_lowercase(), &other.to_lowercase()) >= 0.75

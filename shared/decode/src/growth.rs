@@ -47,6 +47,14 @@ pub(crate) struct Growth<'a> {
     pub inferred: Inferred,
 }
 
+/// In any letter case.
+pub fn same_name(left: &str, right: &str) -> bool {
+    if left.is_ascii() && right.is_ascii() {
+        return left.eq_ignore_ascii_case(right);
+    }
+    left.to_lowercase() == right.to_lowercase()
+}
+
 /// Java's idea of the same letters, which is the widest among the engines: `ı`, `i` and `İ` are one.
 fn folded(name: &str) -> String {
     let fold = |c: char| {

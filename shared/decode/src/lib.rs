@@ -25,7 +25,7 @@ pub use embedded::EmbeddedSchemas;
 pub use exclude::Exclusions;
 pub use fault::Fault;
 pub use frame::{Frame, SchemaId};
-pub use growth::{Inferred, MAX_DEPTH, NewField};
+pub use growth::{Inferred, MAX_DEPTH, NewField, same_name};
 pub use json::scanner::Scanner;
 pub use layout::{Layout, Tolerance};
 pub use members::{FieldName, Member};

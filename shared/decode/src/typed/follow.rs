@@ -8,7 +8,7 @@ use iceberg::spec::{
 
 use super::shape::{Record, Shape};
 use crate::growth::{Growth, MAX_DEPTH};
-use crate::{Exclusions, NewField};
+use crate::{Exclusions, NewField, same_name};
 
 /// A record's field or a union's branch, with what is excluded under it.
 #[derive(Clone, Copy)]
@@ -149,7 +149,7 @@ impl<'a, 'g> Follower<'a, 'g> {
             }
             (shape @ Shape::Union(branches), Type::Struct(inner))
                 if !branches.iter().any(|(name, _)| {
-                    inner.fields().iter().any(|field| field.name.eq_ignore_ascii_case(name))
+                    inner.fields().iter().any(|field| same_name(&field.name, name))
                 }) =>
             {
                 let parts = self.parts(shape, part.excluded);

@@ -6,6 +6,7 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
+use crate::same_name;
 use crate::time::Unit;
 use crate::typed::shape::{Field, Leaf, Meaning, Record, Shape, Wire};
 use crate::typed::{Encoding, MAX_SCHEMA_BYTES, WriterSchema, connect};
@@ -136,7 +137,7 @@ impl Parser {
                 .find_map(Value::as_str)
                 .unwrap_or("value");
             let short_name = full_name.rsplit('.').next().unwrap_or(full_name);
-            let is_taken = named.iter().any(|(name, _)| name.eq_ignore_ascii_case(short_name));
+            let is_taken = named.iter().any(|(name, _)| same_name(name, short_name));
             named.push((
                 if is_taken { format!("{short_name}_{}", named.len()) } else { short_name.into() },
                 shape,
