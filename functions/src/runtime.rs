@@ -7,6 +7,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use bytes::Bytes;
 use frazil_pipeline::{Deadline, Error, Remedy, Result};
+use frazil_table::http::local_client;
 use futures::FutureExt;
 use reqwest::header::HeaderMap;
 use reqwest::{Client, RequestBuilder, Response, StatusCode};
@@ -53,10 +54,9 @@ pub(crate) async fn serve<T: Serialize>(
     // `cargo lambda watch` gives a whole URL.
     let api = api.trim_start_matches("http://").trim_end_matches('/');
     let invocations = format!("http://{api}/2018-06-01/runtime/invocation");
-    let client = Client::builder().no_proxy().tls_built_in_root_certs(false);
     // Lambda freezes the process while it waits, which must not pass for a broken connection.
     let client =
-        client.tcp_keepalive(None).tcp_keepalive_interval(None).tcp_keepalive_retries(None);
+        local_client().tcp_keepalive(None).tcp_keepalive_interval(None).tcp_keepalive_retries(None);
     #[cfg(target_os = "linux")]
     let client = client.tcp_user_timeout(None);
     let client = client.build()?;
@@ -127,7 +127,7 @@ mod tests {
 
     #[tokio::test]
     async fn a_panic_becomes_the_invocations_error() {
-        let client = Client::builder().tls_built_in_root_certs(false).build().unwrap();
+        let client = local_client().build().unwrap();
         let handling = async { panic!("on purpose") };
         let request = reply::<()>(&client, "http://lambda.invalid/7".into(), handling).await;
 

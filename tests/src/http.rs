@@ -55,7 +55,7 @@ impl Server {
 pub fn client() -> reqwest::Client {
     static CLIENT: std::sync::LazyLock<reqwest::Client> = std::sync::LazyLock::new(|| {
         // Each test has a runtime of its own, which a pooled connection would not outlive.
-        reqwest::Client::builder().no_proxy().pool_max_idle_per_host(0).build().unwrap()
+        frazil_table::http::local_client().pool_max_idle_per_host(0).build().unwrap()
     });
     CLIENT.clone()
 }

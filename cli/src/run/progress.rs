@@ -45,7 +45,7 @@ impl Line {
         Self(tokio::spawn(async move {
             let mut history = std::collections::VecDeque::from([0]);
             let mut logged = Default::default();
-            for second in 1.. {
+            for second in (1..=RATE_SECONDS).cycle() {
                 tokio::time::sleep(Duration::from_secs(1)).await;
                 let (mut counts, mut committed) = (Ingested::default(), 0);
                 for (ingested, rows) in tallies.iter().map(|tally| tally.read()) {
@@ -64,7 +64,7 @@ impl Line {
                 );
                 if std::io::stderr().is_terminal() {
                     eprint!("{CLEAR_LINE}{line}");
-                } else if second % RATE_SECONDS == 0
+                } else if second == RATE_SECONDS
                     && std::mem::replace(&mut logged, (counts, committed)) != (counts, committed)
                 {
                     eprintln!("{line}");

@@ -1,11 +1,14 @@
 //! HTTP for catalogs and the other small services. Nothing is retried here: callers decide again.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, Client, RequestBuilder};
+use reqwest::{Client, ClientBuilder, RequestBuilder};
+use rustls::RootCertStore;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 use serde_json::Value;
 
 use crate::aws::{Signer, exception};
@@ -16,7 +19,7 @@ pub struct Http {
     /// Made on first use, since loading root certificates would slow a cold start.
     client: OnceLock<reqwest::Result<Client>>,
     signer: Option<Signer>,
-    roots: Vec<Certificate>,
+    roots: Vec<CertificateDer<'static>>,
     refuses_redirects: bool,
     ignores_proxies: bool,
 }
@@ -24,6 +27,28 @@ pub struct Http {
 pub struct Reply {
     pub status: u16,
     pub body: Bytes,
+}
+
+/// For a server on this machine: no proxy, and no certificates to load.
+pub fn local_client() -> ClientBuilder {
+    client_trusting([]).no_proxy()
+}
+
+/// reqwest's own TLS would bring a second cryptography library beside the AWS SDK's, and refuses
+/// even plain HTTP on a system without root certificates.
+fn client_trusting(
+    certificates: impl IntoIterator<Item = CertificateDer<'static>>,
+) -> ClientBuilder {
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(certificates);
+    #[expect(deprecated, reason = "it has no post-quantum key exchange, but is what the SDK uses")]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    let tls = rustls::ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .expect("ring has them")
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Client::builder().tls_backend_preconfigured(tls)
 }
 
 impl Http {
@@ -44,8 +69,10 @@ impl Http {
 
     /// Trusts the authorities in `pem` besides the system's.
     pub fn trusting(pem: &str) -> Result<Self> {
-        let roots =
-            Certificate::from_pem_bundle(pem.as_bytes()).ok().filter(|roots| !roots.is_empty());
+        let roots = CertificateDer::pem_slice_iter(pem.as_bytes())
+            .collect::<std::result::Result<_, _>>()
+            .ok();
+        let roots = roots.filter(|roots: &Vec<_>| !roots.is_empty());
         let roots = roots.ok_or(Error::Refused("the root CA holds no PEM certificate".into()))?;
         Ok(Self { roots, ..Self::default() })
     }
@@ -60,16 +87,12 @@ impl Http {
             Error::Unavailable(format!("{action}: {}", Error::describe(error)))
         };
         let client = self.client.get_or_init(|| {
-            let builder = Client::builder()
+            let system = rustls_native_certs::load_native_certs().certs;
+            let builder = client_trusting(system.into_iter().chain(self.roots.clone()))
                 .connect_timeout(Duration::from_secs(5))
                 .timeout(Duration::from_secs(60))
                 .redirect(if self.refuses_redirects { Policy::none() } else { Policy::default() });
-            let builder = if self.ignores_proxies { builder.no_proxy() } else { builder };
-            self.roots
-                .iter()
-                .cloned()
-                .fold(builder, |builder, root| builder.add_root_certificate(root))
-                .build()
+            if self.ignores_proxies { builder.no_proxy() } else { builder }.build()
         });
         let client = client.as_ref().map_err(failed)?;
         let mut request = build(client).build().map_err(|error| failed(&error))?;

@@ -2,7 +2,7 @@
 
 use std::hint::cold_path;
 
-use wide::{CmpEq, u8x32};
+use wide::u8x32;
 
 use super::scanner::Scanner;
 
@@ -43,7 +43,7 @@ impl Literal {
     #[inline(always)]
     pub fn is_eaten(&self, scanner: &mut Scanner) -> bool {
         if let Some(start) = scanner.ahead() {
-            let same = u8x32::new(*start).simd_eq(u8x32::new(self.start)).to_bitmask();
+            let same = u8x32::from_array(*start).simd_eq(u8x32::from_array(self.start)).to_bitmask();
             if same | self.past_end != u32::MAX {
                 return false;
             }
@@ -60,7 +60,7 @@ impl Literal {
 /// A quick and weak hash of the text's first key and the white space before it.
 #[inline(always)]
 pub(super) fn key_hash(text: &[u8; 32]) -> u64 {
-    let quotes = u8x32::new(*text).simd_eq(u8x32::splat(b'"')).to_bitmask();
+    let quotes = u8x32::from_array(*text).simd_eq(u8x32::splat(b'"')).to_bitmask();
     let end = (quotes & quotes.wrapping_sub(1) | 1 << 31).trailing_zeros() as usize;
     let word = |start: usize| u64::from_le_bytes(*text[start..].first_chunk().expect("inside"));
     let inside = !u64::MAX.unbounded_shl(8 * end as u32);
@@ -71,7 +71,7 @@ pub(super) fn key_hash(text: &[u8; 32]) -> u64 {
 /// How many bytes come before the next quote, backslash or control character.
 #[inline(always)]
 pub(super) fn plain_bytes(block: &[u8; 32]) -> usize {
-    let block = u8x32::new(*block);
+    let block = u8x32::from_array(*block);
     let is_control = block.min(u8x32::splat(b' ' - 1)).simd_eq(block);
     let stops = block.simd_eq(u8x32::splat(b'"')) | block.simd_eq(u8x32::splat(b'\\')) | is_control;
     stops.to_bitmask().trailing_zeros() as usize
