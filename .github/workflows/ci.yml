@@ -12,7 +12,7 @@ permissions:
   contents: read
 
 env:
-  RUSTUP_TOOLCHAIN: "1.95"
+  RUSTUP_TOOLCHAIN: "1.100"
 
 jobs:
   test:
@@ -23,11 +23,11 @@ jobs:
       - uses: actions/setup-python@v6
         id: python
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - uses: actions/setup-java@v5
         with:
           distribution: temurin
-          java-version: "17"
+          java-version: "25"
       - uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
@@ -78,7 +78,7 @@ jobs:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: pip install "$(grep '^cargo-lambda==' tests/services/deployment/requirements.txt)"
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target ${{ matrix.target }}
       - run: cargo lambda build --release --locked --target ${{ matrix.target }} --output-format zip --package frazil-functions

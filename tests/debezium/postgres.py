@@ -62,7 +62,7 @@ class Database:
     port: int
     name: str
 
-    def create_database(self, name: str) -> "Database":
+    def create_database(self, name: str) -> Database:
         self.execute(f"CREATE DATABASE {name}")
         return replace(self, name=name)
 

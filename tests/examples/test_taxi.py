@@ -96,8 +96,8 @@ def check_silver(db: DuckDBPyConnection) -> None:
     )
     assert silver.description == expected.description
     assert len(silver) == len(expected) > 0
-    assert silver.except_(expected).fetchmany(3) == []
-    assert expected.except_(silver).fetchmany(3) == []
+    assert silver.except_(expected).limit(3).fetchall() == []
+    assert expected.except_(silver).limit(3).fetchall() == []
 
 
 def check_gold(db: DuckDBPyConnection, out: Path) -> None:

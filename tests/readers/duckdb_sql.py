@@ -20,7 +20,7 @@ def connect() -> duckdb.DuckDBPyConnection:
 
 
 def fetch(connection: duckdb.DuckDBPyConnection, sql: str) -> list[Row]:
-    result = connection.execute(sql)
+    result = connection.sql(sql)
     # A sum of integers is a HUGEINT, which Arrow would pass off as a decimal.
     huge = [name for name, kind, *_ in result.description if str(kind) == "HUGEINT"]
     rows = to_rows(result.to_arrow_table())

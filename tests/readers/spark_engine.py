@@ -103,6 +103,8 @@ def _spark() -> SparkSession:
             ("-XX:+UseParallelGC" if FULL_SPEED else "-XX:+UseSerialGC -XX:TieredStopAtLevel=1")
             + " -XX:ReservedCodeCacheSize=256m"
             " -Duser.timezone=UTC"
+            # Arrow's allocator needs what Netty leaves off from Java 25 on.
+            " -Dio.netty.noUnsafe=false --sun-misc-unsafe-memory-access=allow"
         ),
         "spark.log.level": "ERROR",
         "spark.ui.enabled": False,

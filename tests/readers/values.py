@@ -17,13 +17,12 @@ import json
 import math
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from typing import TypeAlias
 from uuid import UUID
 
 import pyarrow as pa
 
-Json: TypeAlias = "bool | int | float | str | list[Json] | dict[str, Json] | None"
-Row: TypeAlias = dict[str, Json]
+type Json = bool | int | float | str | list[Json] | dict[str, Json] | None
+type Row = dict[str, Json]
 
 _EPOCH = datetime(1970, 1, 1)
 _NANOSECONDS_PER = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}

@@ -31,7 +31,7 @@
     <dependency>
       <groupId>org.apache.commons</groupId>
       <artifactId>commons-pool2</artifactId>
-      <version>2.12.1</version>
+      <version>2.13.1</version>
     </dependency>
   </dependencies>
 </project>
