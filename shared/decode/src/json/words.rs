@@ -43,7 +43,8 @@ impl Literal {
     #[inline(always)]
     pub fn is_eaten(&self, scanner: &mut Scanner) -> bool {
         if let Some(start) = scanner.ahead() {
-            let same = u8x32::from_array(*start).simd_eq(u8x32::from_array(self.start)).to_bitmask();
+            let same =
+                u8x32::from_array(*start).simd_eq(u8x32::from_array(self.start)).to_bitmask();
             if same | self.past_end != u32::MAX {
                 return false;
             }
