@@ -33,12 +33,8 @@ pub fn repository() -> PathBuf {
 /// One of the workspace's programs, built in the same profile as the caller.
 pub fn program(name: &str) -> PathBuf {
     let caller = std::env::current_exe().unwrap();
-    let found = caller
-        .ancestors()
-        .skip(1)
-        .take(2)
-        .map(|folder| folder.join(name))
-        .find(|path| path.is_file());
+    let found =
+        caller.ancestors().skip(1).map(|folder| folder.join(name)).find(|path| path.is_file());
     found
         .unwrap_or_else(|| panic!("{name} has not been built: run `cargo build --workspace` first"))
 }
