@@ -11,7 +11,9 @@ use serde_json::{Value, json};
 use crate::common::deriving;
 
 fn derived(project: &Project, columns: &str) -> Value {
-    let sql = format!("SELECT list(row({columns})::VARCHAR ORDER BY _kafka_offset) AS l FROM t");
+    let sql = format!(
+        "SELECT list(replace(row({columns})::VARCHAR, ',)', ')') ORDER BY _kafka_offset) AS l FROM t"
+    );
     project.query_table(Engine::DuckDb, "d", &sql)[0]["l"].take()
 }
 
@@ -171,7 +173,7 @@ async fn a_table_added_later_is_filled_once_and_a_fill_mends_its_dead_letters() 
 async fn a_fill_tells_apart_files_that_were_loaded_at_one_time() {
     let mut project = Project::local(&deriving("SELECT n, 6 / n AS part FROM source")).await;
     for line in [r#"{"n":0}"#, r#"{"n":1}"#] {
-        let mut file = LinesFile::open(project.write("a.jsonl", line).as_ref()).unwrap();
+        let mut file = LinesFile::open(&project.path(&project.write("a.jsonl", line))).unwrap();
         let batch = file.next_batch(&project.name, 1024, records::EPOCH_MS).unwrap();
         project.deliver(&batch.unwrap()).await;
     }

@@ -7,21 +7,22 @@
   <version>0</version>
   <packaging>pom</packaging>
 
+  <!-- Iceberg's sink uses a class that Kafka 4.4 has moved. -->
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>connect-runtime</artifactId>
-      <version>4.4.0</version>
+      <version>4.3.2</version>
     </dependency>
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>connect-json</artifactId>
-      <version>4.4.0</version>
+      <version>4.3.2</version>
     </dependency>
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka-tools</artifactId>
-      <version>4.4.0</version>
+      <version>4.3.2</version>
     </dependency>
     <dependency>
       <groupId>org.apache.iceberg</groupId>

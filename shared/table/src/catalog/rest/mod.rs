@@ -48,7 +48,14 @@ impl RestCatalog {
         let (namespace, short_name) = split_name(name);
         table.properties.insert("format-version".into(), (table.format_version as u8).to_string());
         let spec = table.spec.bind(table.schema.clone())?;
-        let body = json!({"name": short_name, "schema": table.schema, "partition-spec": spec, "properties": table.properties});
+        let body = json!({
+            "name": short_name,
+            "schema": table.schema,
+            "partition-spec": spec,
+            "properties": table.properties,
+            // Optional in the specification, but the emulator of S3 Tables requires it.
+            "stage-create": false,
+        });
         let (action, url) = (
             format!("creating {name}"),
             self.client.url(&[&namespace_segment(namespace), "tables"]).await?,
