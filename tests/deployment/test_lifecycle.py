@@ -99,6 +99,9 @@ def maintained(deriving: Deployment) -> Deployment:
     # With small row groups, the merged noise is large enough to be uploaded in parts.
     with deriving.table("bronze.noise").transaction() as change:
         change.set_properties({"write.parquet.row-group-size-bytes": str(1 << 20)})
+    # A schedule may have fired by itself, after which the next sweep would not be due.
+    upkeep = {"pk": {"S": f"control/{TABLE}"}, "sk": {"S": "upkeep"}}
+    deriving.emulator.client("dynamodb").delete_item(TableName=NAME, Key=upkeep)
     report = deriving.tick("compact")[TABLE]
     assert report["files_replaced"] > report["files_written"] > 0
     assert report["files_removed"] == 1
