@@ -75,8 +75,8 @@ def check_tables(db: DuckDBPyConnection, out: Path, file: Path, first: str, last
         f"CREATE TABLE expected AS {(HERE / 'expected_silver.sql').read_text()}",
         {"file": str(file), "first_day": first, "last_day": last},
     )
-    lines = db.execute("SELECT count(*) FROM read_ndjson_objects(?)", [str(file)]).fetchone()
-    assert lines == (len(db.table("bronze")),)
+    lines = db.execute("SELECT count(*) FROM read_ndjson_objects(?)", [str(file)]).fetchall()
+    assert lines == [(len(db.table("bronze")),)]
     check_silver(db)
     check_gold(db, out)
 

@@ -1,7 +1,7 @@
 //! Tables that SQL derives from a pipeline's records.
 
-use frazil_pipeline::event;
 use frazil_pipeline::lines::LinesFile;
+use frazil_pipeline::{Deadline, event};
 use frazil_tests::engines::{ENGINES, Engine};
 use frazil_tests::lambda::Function;
 use frazil_tests::project::{Project, SETUPS, Setup};
@@ -175,7 +175,7 @@ async fn a_fill_tells_apart_files_that_were_loaded_at_one_time() {
     for line in [r#"{"n":0}"#, r#"{"n":1}"#] {
         let mut file = LinesFile::open(&project.path(&project.write("a.jsonl", line))).unwrap();
         let batch = file.next_batch(&project.name, 1024, records::EPOCH_MS).unwrap();
-        project.deliver(&batch.unwrap()).await;
+        project.pipeline.ingest(&batch.unwrap(), Deadline::NONE).await.unwrap();
     }
     project.commit().await;
     assert_eq!((derived(&project, "n"), failed(&project)), (json!(["(1)"]), json!([1])));
