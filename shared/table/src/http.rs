@@ -43,11 +43,12 @@ fn client_trusting(
     roots.add_parsable_certificates(certificates);
     #[expect(deprecated, reason = "it has no post-quantum key exchange, but is what the SDK uses")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = rustls::ClientConfig::builder_with_provider(provider)
+    let mut tls = rustls::ClientConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .expect("ring has them")
         .with_root_certificates(roots)
         .with_no_client_auth();
+    tls.alpn_protocols = vec![b"http/1.1".into()];
     Client::builder().tls_backend_preconfigured(tls)
 }
 
@@ -72,8 +73,11 @@ impl Http {
         let roots = CertificateDer::pem_slice_iter(pem.as_bytes())
             .collect::<std::result::Result<_, _>>()
             .ok();
-        let roots = roots.filter(|roots: &Vec<_>| !roots.is_empty());
-        let roots = roots.ok_or(Error::Refused("the root CA holds no PEM certificate".into()))?;
+        let is_valid = |root: &CertificateDer| RootCertStore::empty().add(root.clone()).is_ok();
+        let roots = roots.filter(|roots: &Vec<_>| !roots.is_empty() && roots.iter().all(is_valid));
+        let roots = roots.ok_or(Error::Refused(
+            "the root CA holds no PEM certificate, or a damaged one".into(),
+        ))?;
         Ok(Self { roots, ..Self::default() })
     }
 
