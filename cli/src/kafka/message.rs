@@ -5,8 +5,8 @@ use std::ptr;
 
 use frazil_pipeline::batch::Batch;
 use rdkafka::bindings::{
-    rd_kafka_header_get_all, rd_kafka_message_headers, rd_kafka_message_t,
-    rd_kafka_message_timestamp,
+    rd_kafka_header_get_all, rd_kafka_message_headers, rd_kafka_message_leader_epoch,
+    rd_kafka_message_t, rd_kafka_message_timestamp,
 };
 use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as OK;
@@ -35,7 +35,9 @@ impl Raw<'_> {
 #[inline]
 pub fn push<'a>(batch: &mut Batch, message: impl Into<Raw<'a>>) {
     let Raw(message) = message.into();
-    add_headers(batch, message);
+    if may_have_headers(message) {
+        add_headers(batch, message);
+    }
     // SAFETY: each is null, or has so many bytes and lives as long as the message.
     let (key, value) =
         unsafe { (bytes(message.key, message.key_len), bytes(message.payload, message.len)) };
@@ -43,6 +45,22 @@ pub fn push<'a>(batch: &mut Batch, message: impl Into<Raw<'a>>) {
     // SAFETY: the message is alive, and the timestamp's type may go unasked.
     let timestamp = unsafe { rd_kafka_message_timestamp(message, ptr::null_mut()) };
     batch.push(message.partition, message.offset, Some(timestamp), key, value);
+}
+
+/// librdkafka allocates a buffer to find that there are none, which is a twentieth of all the work.
+/// In Kafka's record format 2, the only one with leader epochs, their count follows the value.
+#[inline]
+fn may_have_headers(message: &rd_kafka_message_t) -> bool {
+    const SMALLEST_PAGE: usize = 4096;
+    let count = message.payload.cast::<u8>().wrapping_add(message.len);
+    if message.len == 0 || count.addr().is_multiple_of(SMALLEST_PAGE) {
+        return true;
+    }
+    // SAFETY: the message is alive, and the byte is in the same page as the value's last, so reading
+    // it cannot trap. In format 2 it is part of the record. librdkafka also gives an epoch to an older
+    // format that follows in one fetch, where the byte may be past C's buffer, which a volatile read
+    // allows. That format has no headers, so either answer is right.
+    unsafe { rd_kafka_message_leader_epoch(message) < 0 || count.read_volatile() != 0 }
 }
 
 /// rdkafka's own iterator panics on a name that is not UTF-8, which any producer can send.
